@@ -1,0 +1,49 @@
+"""What priors, likelihoods, solvers and criteria have in common."""
+
+import copy
+import math
+from numbers import Integral, Real
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+
+Array = NDArray[Any]
+
+
+class Component(BaseEstimator):  # type: ignore[misc]
+    """A set of parameters, of which those left as None are to be estimated."""
+
+    def check(self) -> None:
+        """Raise ValueError if a parameter is invalid."""
+
+    def unset(self) -> list[str]:
+        """Name the parameters left as None."""
+        return [name for name, value in self.get_params(deep=False).items() if value is None]
+
+    def replace(self, **params: Any) -> Self:
+        """Return a copy with some parameters changed."""
+        other = copy.copy(self)
+        vars(other).update(params)
+        return other
+
+
+def check_positive(name: str, value: Any, *, zero: bool = False, optional: bool = True) -> None:
+    """Refuse anything but a finite number above zero, or from zero if `zero`."""
+    if value is None and optional:
+        return
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value != 0)):
+        kind = "non-negative" if zero else "positive"
+        raise ValueError(f"{name} must be a finite {kind} number, got {value!r}.")
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> None:
+    """Refuse anything but an integer from `minimum` up."""
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    """Refuse anything that is not among `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")

@@ -1,0 +1,77 @@
+"""Compiled kernels, and the threads that run them.
+
+Kernels are serial and release the GIL. numba's own parallel mode is unsafe under the threads and
+forks of joblib and Dask, so Python threads run the kernels over bands instead.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import joblib
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many array elements, waking a thread costs more than it saves.
+_MIN_BAND = 200_000
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use. Kernels assume finite input."""
+    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder is writable, as in a read-only container.
+        return cast(Function, numba.njit(**options)(function))
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `each` and `in_bands` use `n_jobs` threads; None means every core."""
+    count = joblib.cpu_count() if n_jobs is None else joblib.effective_n_jobs(n_jobs)
+    with ThreadPoolExecutor(count) as pool:
+        token = _pool.set((pool, count) if count > 1 else None)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over the threads. Work nested inside runs serially, since workers see no pool."""
+    current, items = _pool.get(), list(items)
+    if current is None or len(items) < 2:
+        return [function(item) for item in items]
+    return list(current[0].map(function, items))
+
+
+def in_bands(function: Callable[[int, int], Result], n_rows: int, size: int) -> list[Result]:
+    """Call `function(first, last)` on bands of rows that hold `size` elements in all."""
+    current = _pool.get()
+    if current is None or size < 2 * _MIN_BAND:
+        return [function(0, n_rows)]
+    pool, count = current
+    count = min(count, n_rows, size // _MIN_BAND)
+    own, *others = pairwise(n_rows * band // count for band in range(count + 1))
+    pending = [pool.submit(function, *band) for band in others]
+    return [function(*own), *(future.result() for future in pending)]
+
+
+@kernel
+def fast_exp(x: np.float32) -> np.float32:
+    """Return exp(x) for x <= 0 to float32 precision, in a form that LLVM vectorises."""
+    f = np.float32
+    power = max(x, f(-60)) * f(1.4426950408889634)
+    whole = np.rint(power)
+    r = (power - whole) * f(0.6931471805599453)
+    tail = f(1 / 6) + r * (f(1 / 24) + r * (f(1 / 120) + r * f(1 / 720)))
+    series = f(1) + r * (f(1) + r * (f(0.5) + r * tail))
+    return f(series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32))

@@ -1,0 +1,123 @@
+"""A splitter and scorers for scikit-learn's searches."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.pipeline import Pipeline
+
+from mrfkit.component import Array
+from mrfkit.containers import Batch
+from mrfkit.criteria.measures import misclassification_rate
+from mrfkit.criteria.risk import squared_error
+from mrfkit.image import Image
+from mrfkit.noise import noise_level
+
+
+class SameImage(BaseCrossValidator):  # type: ignore[misc]
+    """One split that trains and scores on all of X, a list of images or a bare array.
+
+    The estimators' `score` guards against overfitting by itself, so nothing has to be set aside.
+
+    Examples
+    --------
+    >>> [(train.tolist(), test.tolist()) for train, test in SameImage().split(np.zeros((2, 5)))]
+    [([0, 1], [0, 1])]
+    """
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        yield np.arange(len(X)), np.arange(len(X))
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return 1
+
+
+def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+    """Score a restorer, or a pipeline of them, by PSNR in dB. The peak is the range of X.
+
+    Given the clean image as `y`, this is measured. Otherwise it is estimated from X, the
+    pipeline's original input, by Monte-Carlo SURE.
+
+    Examples
+    --------
+    >>> from mrfkit import Restorer
+    >>> noisy = np.tri(64) + np.random.default_rng(0).normal(0, 0.2, (64, 64))
+    >>> psnr_scorer(Restorer().fit(noisy), noisy) > 25
+    True
+    """
+    batch, axes = _batch(estimator, X)
+
+    def restore(data: Any) -> Array:
+        return _flat(Batch(estimator.transform(data), axes).images)
+
+    values = _flat(batch.images)
+    if y is None:
+        error = _blind_error(batch, restore)
+    else:
+        error = float(np.nanmean((restore(X) - _flat(batch.align(y, "y", channels=True))) ** 2))
+    peak = float(np.nanmax(values) - np.nanmin(values)) or 1.0
+    # SURE can dip below zero by chance. Below 80 dB go on in a line, which keeps the ranking.
+    relative = error / peak**2
+    return float(-10 * np.log10(max(relative, 1e-8)) + 1e3 * max(1e-8 - relative, 0))
+
+
+def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+    """Score a segmenter, or a pipeline that ends in one.
+
+    Given true labels as `y` (−1 is unlabelled), this is the accuracy. Otherwise it is a stand-in
+    from X, the pipeline's original input: the share of the clean image's variance that the labels
+    explain, estimated by Monte-Carlo SURE.
+
+    Examples
+    --------
+    >>> from mrfkit import Segmenter
+    >>> noisy = np.tri(64) + np.random.default_rng(0).normal(0, 0.5, (64, 64))
+    >>> accuracy_scorer(Segmenter().fit(noisy), noisy, np.tri(64)) > 0.98
+    True
+    """
+    batch, _ = _batch(estimator, X)
+
+    def segment(data: Any) -> Array:
+        return _flat(batch.align(estimator.predict(data), "labels"))[:, 0]
+
+    labels = segment(X)
+    if y is not None:
+        return 1 - misclassification_rate(_flat(batch.align(y, "y"))[:, 0], labels)
+    values = _flat(batch.images)
+    observed = ~np.isnan(values[:, 0])
+    classes = np.unique(labels[observed])
+    means = np.array([values[observed & (labels == k)].mean(axis=0) for k in classes])
+
+    def paint(data: Any) -> Array:
+        return np.asarray(means[np.searchsorted(classes[:-1], segment(data))])
+
+    flat_error = _blind_error(batch, lambda _: values[observed].mean(axis=0))
+    return 1 - _blind_error(batch, paint) / (abs(flat_error) or 1.0)
+
+
+def _batch(estimator: Any, X: Any) -> tuple[Batch, str | None]:
+    steps = (
+        [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
+    )
+    axes = next((step.axes for step in steps if hasattr(step, "axes")), None)
+    return Batch(X, axes), axes
+
+
+def _flat(images: list[Image]) -> Array:
+    """List all pixels of all images, with NaN for no data."""
+    return np.concatenate(
+        [np.where(i.valid[..., None], i.values, np.nan).reshape(-1, i.n_channels) for i in images],
+        dtype=float,
+    )
+
+
+def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:
+    sizes = [image.valid.size for image in batch.images]
+    sigma = np.sqrt(np.average([noise_level(image) ** 2 for image in batch.images], weights=sizes))
+
+    def on_pixels(pixels: Array) -> Array:
+        parts = zip(np.split(pixels, np.cumsum(sizes)[:-1]), batch.images, strict=True)
+        return apply(batch.pack([part.reshape(image.values.shape) for part, image in parts], "c"))
+
+    return squared_error(on_pixels, _flat(batch.images), float(sigma))

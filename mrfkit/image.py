@@ -1,0 +1,113 @@
+"""The one form of an image that everything between the containers works on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from mrfkit.component import Array
+
+Window = tuple[slice, ...]
+_GAP = 4
+
+
+@dataclass(frozen=True)
+class Image:
+    """Values on a lattice of one to three dimensions.
+
+    Attributes
+    ----------
+    values : ndarray of shape (*shape, n_channels)
+        Finite floats in the user's units. They may be the user's own memory: never write to them.
+    valid : ndarray of bool, of shape `shape`
+        False where there is no data. The values there mean nothing.
+    spacing : tuple of float
+        The size of a pixel along each axis.
+    """
+
+    values: Array
+    valid: Array
+    spacing: tuple[float, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.valid.shape
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.values.shape[-1])
+
+    def pixels(self) -> Array:
+        """List the valid pixels, as an array of shape (n, n_channels)."""
+        flat = self.values.reshape(-1, self.n_channels)
+        return flat if self.valid.all() else np.compress(self.valid.ravel(), flat, axis=0)
+
+    def crop(self, window: Window) -> "Image":
+        return replace(self, values=self.values[window], valid=self.valid[window])
+
+
+def nearest_valid(valid: Array) -> tuple[Array, ...]:
+    """Index, for each pixel, the nearest valid one."""
+    index = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
+    return tuple(index)
+
+
+def thin(rows: Array, limit: int) -> Array:
+    """Keep at most `limit` rows, always the same ones, with no period that a texture could share."""
+    if len(rows) <= limit:
+        return rows
+    bounds = np.arange(limit + 1) * len(rows) // limit
+    return rows[np.random.default_rng(0).integers(bounds[:-1], bounds[1:])]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Windows of a collection that hold a bounded number of pixels.
+
+    `mosaic` lays them end to end with gaps of no data between. Those have no influence on their
+    neighbours, so whatever learns from one image can learn from a collection.
+    """
+
+    windows: list[tuple[int, Window]]
+
+    @classmethod
+    def of(cls, images: Sequence[Image], budget: int) -> "Sample":
+        widest = np.max([image.shape for image in images], axis=0)[1:].prod()
+        if sum(image.shape[0] for image in images) * widest <= budget:
+            return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
+        side = round((budget / 16) ** (1 / images[0].valid.ndim))
+        tiles = [
+            (i, window)
+            for i, image in enumerate(images)
+            for window in _tiles(image.shape, side)
+            if image.valid[window].any()
+        ]
+        filled = np.mean([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
+        count = min(int(budget / filled), 64 if filled > 1024 else 1024)
+        return cls([tiles[i] for i in thin(np.arange(len(tiles)), count)])
+
+    def mosaic(self, arrays: Sequence[Array], fill: float = 0) -> Array:
+        """Cut the windows from one array an image, and join them along the first axis."""
+        pieces = [arrays[i][window] for i, window in self.windows]
+        if len(pieces) == 1:
+            return pieces[0]
+        across = np.max([piece.shape for piece in pieces], axis=0)[1:]
+        tops = np.cumsum([0, *(len(piece) + _GAP for piece in pieces)])
+        joined = np.full((tops[-1] - _GAP, *across), fill, np.result_type(*pieces))
+        for top, piece in zip(tops, pieces, strict=False):
+            joined[top:][tuple(map(slice, piece.shape))] = piece
+        return joined
+
+    def image(self, images: Sequence[Image]) -> Image:
+        first, window = self.windows[0]
+        ordinary = images[first].values[window].flat[0]
+        values = self.mosaic([image.values for image in images], ordinary)
+        return Image(values, self.mosaic([image.valid for image in images]), images[0].spacing)
+
+
+def _tiles(shape: tuple[int, ...], side: int) -> list[Window]:
+    edges = [np.linspace(0, n, math.ceil(n / side) + 1).astype(int) for n in shape]
+    return list(product(*(list(map(slice, edge[:-1], edge[1:])) for edge in edges)))

@@ -1,0 +1,76 @@
+"""Neighbourhoods, and a memory layout in which a neighbour is a fixed step away."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from mrfkit.component import Array
+from mrfkit.image import Window
+
+#: The largest squared distance to a neighbour, for each order (Zhang 1993, section 2.1).
+SQUARED_RADIUS = {1: 1, 2: 2, 3: 4}
+
+
+@dataclass(frozen=True)
+class Couplings:
+    """How strongly each neighbour pulls a pixel towards its own label.
+
+    Attributes
+    ----------
+    offsets : ndarray of int, of shape (n, ndim)
+        Where the neighbours are. With each offset comes its opposite.
+    weights : ndarray of shape (n,)
+        The cost of disagreeing with each.
+    gains : ndarray of shape (n, *shape), optional
+        A factor on each weight at each pixel.
+    """
+
+    offsets: Array
+    weights: Array
+    gains: Array | None = None
+
+
+def neighbours(order: int, ndim: int) -> tuple[Array, Array]:
+    """List the offsets of a neighbourhood, and the lowest order that holds each."""
+    offsets = np.array(list(product(range(-2, 3), repeat=ndim)))
+    squared = (offsets**2).sum(axis=1)
+    keep = (squared > 0) & (squared <= SQUARED_RADIUS[order])
+    return offsets[keep], 1 + np.searchsorted(list(SQUARED_RADIUS.values()), squared[keep])
+
+
+def closeness(offsets: Array, spacing: tuple[float, ...]) -> Array:
+    """Weaken neighbours as far as unequal pixel sizes move them away; 1 for square pixels."""
+    stretched = offsets * np.divide(spacing, min(spacing))
+    return np.asarray(np.linalg.norm(offsets, axis=1) / np.linalg.norm(stretched, axis=1))
+
+
+def pairs(offset: Array, shape: tuple[int, ...]) -> tuple[Window, Window]:
+    """Select the pixels that have a neighbour at `offset`, and those neighbours."""
+
+    def inside(steps: Array) -> Window:
+        return tuple(
+            slice(max(0, -step), max(0, n - max(0, step)))
+            for step, n in zip(steps, shape, strict=True)
+        )
+
+    return inside(offset), inside(-offset)
+
+
+class Padded:
+    """A flat layout with a margin, so that kernels need neither bounds checks nor dimensions."""
+
+    def __init__(self, shape: tuple[int, ...], offsets: Array) -> None:
+        margin = np.abs(offsets).max(axis=0, initial=0)
+        self._padded = tuple(np.add(shape, 2 * margin).tolist())
+        self._inside = tuple(slice(m, m + n) for m, n in zip(margin, shape, strict=True))
+        strides = np.cumprod((1, *self._padded[:0:-1]))[::-1]
+        rows = np.indices((*shape[:-1], 1)).reshape(len(shape), -1).T
+        self.size = int(np.prod(self._padded))
+        #: The flat step to each neighbour, and the flat index at which each row starts.
+        self.steps: Array = offsets @ strides
+        self.starts: Array = (rows + margin) @ strides
+
+    def inside(self, flat: Array) -> Array:
+        """View the image within a flat array of shape (..., size)."""
+        return flat.reshape(*flat.shape[:-1], *self._padded)[(..., *self._inside)]

@@ -1,0 +1,28 @@
+"""How an observation arises from a true value."""
+
+from mrfkit.likelihoods.base import Density, Likelihood
+from mrfkit.likelihoods.channel import BinaryChannel
+from mrfkit.likelihoods.clusters import Clusters
+from mrfkit.likelihoods.densities import (
+    BernoulliLaplacian,
+    Cauchy,
+    Gaussian,
+    GeneralizedCauchy,
+    Laplacian,
+    PearsonVII,
+    StudentT,
+)
+
+__all__ = [
+    "BernoulliLaplacian",
+    "BinaryChannel",
+    "Cauchy",
+    "Clusters",
+    "Density",
+    "Gaussian",
+    "GeneralizedCauchy",
+    "Laplacian",
+    "Likelihood",
+    "PearsonVII",
+    "StudentT",
+]

@@ -1,0 +1,223 @@
+"""The two bases of a noise type: `Likelihood` in general, `Density` for additive noise."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize, special
+
+from mrfkit.component import Array, Component, check_positive
+from mrfkit.image import Image, thin
+from mrfkit.noise import noise_level, robust_spread
+
+#: The log-density of the impossible. It is finite so that sums and differences stay defined.
+IMPOSSIBLE = -1e30
+
+
+@dataclass(frozen=True)
+class Additive:
+    """Observations rewritten as `values` = x + N(0, `variance`) + a draw from `density`."""
+
+    values: Array
+    variance: Array | float
+    density: "Density | None" = None
+
+
+class Likelihood(Component, ABC):
+    """How an observation arises from a pixel's true value.
+
+    A subclass overrides `logpdf`. Parameters left as None are taken to be positive, and are
+    estimated by maximum likelihood. Every other method is an optional shortcut.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> class Poisson(Likelihood):
+    ...     def logpdf(self, y, x):
+    ...         return stats.poisson.logpmf(y, x)
+    >>> Poisson().class_logpdf(np.array([[0], [9]]), np.array([[1.0], [8.0]])).argmax(axis=0)
+    array([0, 1])
+    """
+
+    @abstractmethod
+    def logpdf(self, y: Array, x: Array) -> Array:
+        """Return log f(y | x), broadcasting observations `y` against true values `x`."""
+
+    def finite_logpdf(self, y: Array, x: Array) -> Array:
+        """Return `logpdf`, with a finite floor where it is undefined or minus infinity."""
+        with np.errstate(all="ignore"):
+            return np.asarray(np.fmax(self.logpdf(y, x), IMPOSSIBLE))
+
+    def class_logpdf(self, y: Array, levels: Array) -> Array:
+        """Score pixels (n, channels) under levels (classes, channels), giving (classes, n)."""
+        scores = self.finite_logpdf(y.T[:, None], levels.T[..., None])
+        return np.asarray(scores[0] if len(scores) == 1 else scores.sum(axis=0))
+
+    def guess(self, spread: float) -> dict[str, float]:
+        """Give starting values for the unset parameters, for noise of about this spread."""
+        return dict.fromkeys(self.unset(), spread)
+
+    def fit_classes(
+        self, y: Array, context: Array, levels: Array, move_levels: bool
+    ) -> tuple[Self, Array]:
+        """Estimate the unset parameters, and the levels too if `move_levels`.
+
+        `context` (classes, n) holds each pixel's log-probabilities given its neighbours alone.
+        """
+        chosen = thin(np.arange(len(y)), 2**15 // y.shape[1])
+        y, context = y[chosen], context[:, chosen]
+        spread = robust_spread(y - levels[context.argmax(axis=0)]) or 1.0
+        start = self.guess(spread)
+
+        def candidate(step: Array) -> tuple[Self, Array]:
+            values = np.array(list(start.values())) * np.exp(step[: len(start)])
+            shift = spread * step[len(start) :, None] if move_levels else 0
+            return self.replace(**dict(zip(start, values.tolist(), strict=True))), levels + shift
+
+        def cost(step: Array) -> float:
+            likelihood, moved = candidate(step)
+            joint = np.logaddexp.reduce(context + likelihood.class_logpdf(y, moved))
+            # A wild pixel counts as unlikely, and no more, so that it cannot set the parameters.
+            return -float(np.maximum(joint, np.median(joint) - 25 * y.shape[1]).mean())
+
+        size = len(start) + move_levels * len(levels)
+        if not size:
+            return self, levels
+        options = {"initial_simplex": 0.2 * np.eye(size + 1, size, -1), "xatol": 3e-3}
+        best = optimize.minimize(
+            cost, np.zeros(size), method="Nelder-Mead", bounds=[(-7, 7)] * size, options=options
+        )
+        return candidate(best.x)
+
+    def fit_noise(self, image: Image) -> Self:
+        """Estimate the unset parameters from an image of grey levels."""
+        if self.unset():
+            raise ValueError(
+                f"{type(self).__name__} needs {self.unset()} to restore an image: only a Density's "
+                "scale can be read from grey levels. Set them, or override fit_noise."
+            )
+        return self
+
+    def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
+        """Estimate the true image's mean, and the variance of Gaussian noise as harmful as this.
+
+        These stand for equation (9) and σ² in Zhang's criteria. The mean comes from the most
+        likely class shares, which are consistent under any noise. The variance gives successive
+        classes the same overlap (Bhattacharyya coefficient) as this likelihood does.
+        """
+        density = special.softmax(self.class_logpdf(thin(y, 2**18), levels).astype(float), axis=0)
+        count = len(levels)
+
+        def cost(shares: Array) -> tuple[float, Array]:
+            mixture = shares @ density
+            return -np.log(mixture).mean(), -(density / mixture).mean(axis=1)
+
+        shares = optimize.minimize(
+            cost,
+            np.full(count, 1 / count),
+            jac=True,
+            method="SLSQP",
+            bounds=[(1e-9, 1)] * count,
+            constraints=optimize.LinearConstraint(np.ones(count), 1, 1),
+            tol=1e-12,
+        ).x
+        overlap = (np.sqrt(density[1:] * density[:-1]) / (shares @ density)).mean()
+        squared_step = (np.diff(levels, axis=0) ** 2).sum(axis=1).mean()
+        variance = -squared_step / (8 * np.log(np.clip(overlap, 1e-300, 1 - 1e-4)))
+        return shares @ levels / shares.sum(), float(variance)
+
+    def as_additive(self, y: Array) -> Additive:
+        """Approximate the likelihood of each observation by a Gaussian in x."""
+        nodes = np.unique(np.quantile(y, np.linspace(0, 1, 512), method="nearest")).astype(float)
+        reach = np.ptp(nodes) or max(abs(nodes[0]), 1)
+        x = nodes[:, None] + reach * np.sinh(np.linspace(-9, 9, 1001)) / np.sinh(9)
+        weights = special.softmax(
+            self.finite_logpdf(nodes[:, None], x) + np.log(np.gradient(x, axis=1)), axis=1
+        )
+        mean = (weights * x).sum(axis=1)
+        variance = (weights * (x - mean[:, None]) ** 2).sum(axis=1)
+        return Additive(np.interp(y, nodes, mean), np.interp(y, nodes, variance))
+
+
+class Density(Likelihood):
+    """Additive noise, which also serves as the innovation of an `NSHP` prior.
+
+    A subclass overrides `standard_logpdf`, which need not be normalised.
+
+    Parameters
+    ----------
+    scale : float, optional
+        In the image's units, as in `scipy.stats`. Estimated if unset.
+
+    Examples
+    --------
+    >>> class Logistic(Density):
+    ...     def standard_logpdf(self, r):
+    ...         return -2 * np.logaddexp(r / 2, -r / 2)
+    >>> round(Logistic().scale_for(np.pi / 3**0.5), 1)
+    1.0
+    """
+
+    def __init__(self, scale: float | None = None) -> None:
+        self.scale = scale
+
+    @abstractmethod
+    def standard_logpdf(self, r: Array) -> Array:
+        """Return the log-density of r = (y − x) / scale."""
+
+    @property
+    def width(self) -> float:
+        """The scale, which by now must be known."""
+        if self.scale is None:
+            raise ValueError(f"The scale of {self!r} is unset: give it, or fit an estimator.")
+        return float(self.scale)
+
+    def check(self) -> None:
+        for name, value in self.get_params(deep=False).items():
+            if name in ("scale", "df"):
+                check_positive(name, value)
+
+    def logpdf(self, y: Array, x: Array) -> Array:
+        return self.standard_logpdf((y - x) / self.width) - float(np.log(self.width))
+
+    def guess(self, spread: float) -> dict[str, float]:
+        # Parameters other than the scale have no units.
+        return {name: spread if name == "scale" else 4.0 for name in self.unset()}
+
+    def standard_grid(self) -> tuple[Array, Array]:
+        """Discretise the standard density into points and their masses."""
+        r = 1e-3 * np.sinh(np.linspace(-22, 22, 8001))
+        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
+        return r, special.softmax(log_density + np.log(np.gradient(r)))
+
+    def scale_for(self, deviation: float) -> float:
+        """Find the scale at which residuals would have this standard deviation.
+
+        Heavy tails have no variance, so the density is first cut at six deviations (Chang et al.
+        2001, section II). For the Cauchy density the result is 0.2732 `deviation`.
+        """
+        r, mass = self.standard_grid()
+        distance, mass = r[len(r) // 2 + 1 :], (mass + mass[::-1])[len(r) // 2 + 1 :]
+        below = np.cumsum(mass) - mass / 2 + 1e-300
+        spread = np.sqrt((np.cumsum(mass * distance**2) - mass * distance**2 / 2) / below)
+        ratio = distance / np.maximum(spread, 1e-300)
+        last = np.flatnonzero(ratio[:-1] < 6)[-1]
+        return float(
+            6 * deviation / np.interp(6, ratio[last : last + 2], distance[last : last + 2])
+        )
+
+    def fit_noise(self, image: Image) -> Self:
+        shaped = self.replace(**self.guess(1.0))
+        if self.scale is not None:
+            return shaped
+        # Calibrate the measurement on simulated noise of this kind, at unit scale.
+        r, mass = shaped.standard_grid()
+        draws = np.random.default_rng(0).choice(r, (384, 384, 1), p=mass)
+        unit = noise_level(Image(draws, np.ones((384, 384), bool), (1.0, 1.0)))
+        # A noise-free image still needs a positive scale to divide by.
+        level = noise_level(image) or 1e-6 * (robust_spread(image.pixels()) or 1)
+        return shaped.replace(scale=level / unit)
+
+    def as_additive(self, y: Array) -> Additive:
+        return Additive(y, 0.0, self)

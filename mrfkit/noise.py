@@ -1,0 +1,56 @@
+"""The strength of white noise in an image, measured with no model of the image."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, stats
+
+from mrfkit.component import Array
+from mrfkit.image import Image, thin
+
+_MAX_BLOCKS = 8192
+
+
+def noise_level(image: Image) -> float:
+    """Estimate the noise's standard deviation, pooled over the channels.
+
+    White noise spreads evenly and independently over the cosine transform of a block. So the low
+    frequencies can pick the plainest blocks without biasing the high ones, which then hold little
+    but noise.
+    """
+    for side in (8, 4, 2):
+        blocks = _whole_blocks(image, side)
+        if len(blocks) >= 32:
+            break
+    if not blocks.size or blocks[0].size < 2:
+        return 0.0
+    axes = tuple(range(1, blocks.ndim))
+    spectra = fft.dctn(blocks - blocks.mean(axes, keepdims=True), axes=axes, norm="ortho")
+    by_frequency = np.argsort(np.indices(blocks.shape[1:]).sum(axis=0), axis=None, kind="stable")
+    power = spectra.reshape(len(blocks), -1)[:, by_frequency[1:]] ** 2
+    low, high = np.split(power, [power.shape[1] // 2], axis=1)
+    # A block that is exactly flat is saturated or padded, and says nothing of the rest.
+    varied = np.ptp(blocks, axis=axes) > 0
+    if not varied.any():
+        return 0.0
+    plainest = np.argsort(low[varied].sum(axis=1), kind="stable")
+    enough = max(len(plainest) // 4, 2000 // high.shape[1]) if low.size else None
+    energy = high[varied][plainest[:enough]].sum(axis=1)
+    return float(np.sqrt(np.median(energy) / stats.chi2.median(high.shape[1])))
+
+
+def _whole_blocks(image: Image, side: int) -> Array:
+    """Cut half-overlapping blocks that have no missing pixel, one for each channel."""
+    size = tuple(min(side, n) for n in image.shape)
+    size = (1,) * (len(size) - 2) + size[-2:]
+    grid = tuple(slice(None, None, max(1, n // 2)) for n in size)
+    space = tuple(range(len(size)))
+    whole = sliding_window_view(image.valid, size)[grid].all(axis=tuple(range(-len(size), 0)))
+    chosen = thin(np.argwhere(whole), max(64, _MAX_BLOCKS // image.n_channels))
+    blocks = sliding_window_view(image.values, size, axis=space)[grid][tuple(chosen.T)]  # type: ignore[call-overload]
+    return np.asarray(blocks, dtype=float).reshape(-1, *size)
+
+
+def robust_spread(values: Array) -> float:
+    """Measure a spread that outliers leave alone, and that is zero only for constant values."""
+    distance = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(distance) or distance.mean())

@@ -1,0 +1,44 @@
+"""The base of all priors."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from mrfkit.component import Component
+from mrfkit.image import Image
+from mrfkit.problems import Problem
+
+
+class Prior(Component):
+    """Which images are plausible.
+
+    A prior offers whatever methods its solvers name in `Solver.needs`.
+
+    Attributes
+    ----------
+    models : {"labels", "grey levels"}
+        What the prior describes, and so which estimator takes it.
+
+    Examples
+    --------
+    >>> from mrfkit.lattice import Couplings
+    >>> import numpy as np
+    >>> class Rows(Prior):
+    ...     def couplings(self, evidence):
+    ...         return Couplings(np.array([[0, -1], [0, 1]]), np.array([2.0, 2.0]))
+    >>> from mrfkit import Segmenter
+    >>> Segmenter(prior=Rows()).fit_transform(np.array([[0, 0, 0], [9, 9, 9]]))[:, 0].tolist()
+    [0, 1]
+    """
+
+    models: ClassVar[str] = "labels"
+
+    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
+        """Return a copy that has learned from the noisy data, or from `clean` examples.
+
+        The strength β is left to the estimator's tuning method.
+        """
+        return self
+
+    def candidates(self, problem: Problem) -> list[Self]:
+        """List copies of increasing strength for a search to choose from; none if β is given."""
+        return []

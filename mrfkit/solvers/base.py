@@ -1,0 +1,66 @@
+"""The base of all solvers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from inspect import isabstract
+from typing import Any, ClassVar, Self
+
+from mrfkit.component import Component
+from mrfkit.priors import Prior
+from mrfkit.problems import State
+
+
+class Solver(Component, ABC):
+    """An algorithm that infers the image.
+
+    A subclass overrides `iterate`. Stopping, history and progress are done for it.
+
+    Attributes
+    ----------
+    needs : tuple of str
+        The methods that it calls on a prior.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mrfkit import Segmenter
+    >>> class Pointwise(Solver):
+    ...     def iterate(self, prior, problem, start=None):
+    ...         yield State(np.where(problem.active, problem.log_likelihood.argmax(axis=0), -1))
+    >>> Segmenter(solver=Pointwise()).fit_transform([[1, 1, 8, 9]]).tolist()
+    [[0, 0, 1, 1]]
+    """
+
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def iterate(self, prior: Any, problem: Any, start: State | None = None) -> Iterator[State]:
+        """Yield the starting state, then the state after each iteration.
+
+        `problem` is an `Evidence` for labels and an `Observation` for grey levels. `start` is a
+        state to go on from, and is not to be written to.
+        """
+
+    def fit(self, prior: Any, problem: Any) -> Self:
+        """Return a copy that holds whatever can be computed once for every image."""
+        return self
+
+    def serves(self, prior: Prior) -> bool:
+        """Tell whether the prior offers what this solver needs."""
+        return all(hasattr(prior, name) for name in self.needs)
+
+    def require(self, prior: Prior) -> None:
+        """Refuse a prior that this solver cannot serve, naming the solvers that can."""
+        if not self.serves(prior):
+            lacking = ", ".join(name for name in self.needs if not hasattr(prior, name))
+            others = [
+                kind.__name__
+                for kind in Solver.__subclasses__()
+                if kind.__module__.startswith("mrfkit.")
+                and not isabstract(kind)
+                and kind().serves(prior)  # type: ignore[abstract]
+            ]
+            raise ValueError(
+                f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "
+                f"which has no {lacking}. Solvers that can: {', '.join(others) or 'none'}."
+            )

@@ -1,0 +1,58 @@
+"""Iterated conditional expectations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mrfkit.component import check_choice
+from mrfkit.priors import Prior
+from mrfkit.problems import Evidence, State
+from mrfkit.solvers.base import Solver
+from mrfkit.solvers.sweep import Field
+
+
+class ICE(Solver):
+    """Mean field: update each pixel's probabilities from those of its neighbours (Owen 1989).
+
+    With m = 2p − 1 and h the log-odds of the pixel's own observation, equation (8) of Zhang
+    (1993) is m ← tanh((h + β Σ m) / 2). It starts from the pointwise posterior.
+
+    Parameters
+    ----------
+    update : {"synchronous", "in-place"}, default="synchronous"
+        Update all pixels at once, or one by one in raster order. Synchronous sweeps are much
+        faster and favour no direction, but can oscillate with four neighbours. In-place sweeps
+        converge, but at a large β drift along the scan.
+
+    Examples
+    --------
+    >>> from mrfkit import Segmenter
+    >>> noisy = np.tri(32) + np.random.default_rng(0).normal(0, 0.5, (32, 32))
+    >>> Segmenter(solver=ICE()).fit(noisy).predict_proba(noisy)[-1, 4].round().tolist()
+    [0.0, 1.0]
+    """
+
+    needs = ("couplings",)
+
+    def __init__(self, update: str = "synchronous") -> None:
+        self.update = update
+
+    def check(self) -> None:
+        check_choice("update", self.update, ("synchronous", "in-place"))
+
+    def serves(self, prior: Prior) -> bool:
+        return super().serves(prior) or hasattr(prior, "adaptive_couplings")
+
+    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+        adapt = getattr(prior, "adaptive_couplings", None)
+        couplings = (
+            adapt(problem, np.zeros_like(problem.scores)) if adapt else prior.couplings(problem)
+        )
+        field = Field(problem, couplings.offsets, start, hard=False)
+        state = field.state()
+        while True:
+            yield state
+            if adapt:
+                couplings = adapt(problem, state.belief)
+            state = field.sweep(couplings, self.update == "synchronous")
