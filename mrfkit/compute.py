@@ -19,6 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+#: Hot loops index with this and take no slices: a signed index is tested for wrap-around and a
+#: slice counts references, and either one can keep a loop from being vectorised.
+index: Any = np.uint64
+
 # Below this many array elements, waking a thread costs more than it saves.
 _MIN_BAND = 200_000
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -26,7 +30,7 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", de
 
 def kernel(function: Function) -> Function:
     """Compile on first use. Kernels assume finite input."""
-    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No folder is writable, as in a read-only container.

@@ -1,6 +1,6 @@
 """Neighbourhoods, and a memory layout in which a neighbour is a fixed step away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -19,7 +19,7 @@ class Couplings:
     Attributes
     ----------
     offsets : ndarray of int, of shape (n, ndim)
-        Where the neighbours are. With each offset comes its opposite.
+        Where the neighbours are, in raster order. With each comes its opposite, of equal weight.
     weights : ndarray of shape (n,)
         The cost of disagreeing with each.
     gains : ndarray of shape (n, *shape), optional
@@ -29,6 +29,17 @@ class Couplings:
     offsets: Array
     weights: Array
     gains: Array | None = None
+
+    def __post_init__(self) -> None:
+        is_sorted = self.offsets.tolist() == sorted(self.offsets.tolist())
+        if not (is_sorted and np.array_equal(self.offsets, -self.offsets[::-1])):
+            raise ValueError("offsets must be in raster order, and hold the opposite of each.")
+        if not np.allclose(self.weights, self.weights[::-1]):
+            raise ValueError("Opposite offsets must have equal weights.")
+
+    def switched_off(self) -> "Couplings":
+        """Return couplings under which a sweep is the pointwise rule."""
+        return replace(self, weights=np.zeros_like(self.weights))
 
 
 def neighbours(order: int, ndim: int) -> tuple[Array, Array]:

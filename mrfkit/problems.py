@@ -13,7 +13,7 @@ from mrfkit.likelihoods import Likelihood
 
 #: The log-odds of a certainty. No neighbourhood outweighs it, and sums of it stay finite.
 CERTAIN = 1e6
-_CHUNK = 2**15
+_CHUNK = 2**16
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,8 @@ class Evidence:
         scores = np.empty((1 if len(levels) == 2 else len(levels), len(pixels)), np.float32)
 
         def fill(start: int) -> None:
-            logpdf = likelihood.class_logpdf(pixels[start : start + _CHUNK], levels)
-            relative = logpdf[1] - logpdf[0] if len(levels) == 2 else logpdf - logpdf.max(axis=0)
-            scores[:, start : start + _CHUNK] = np.clip(relative, -CERTAIN, CERTAIN)
+            relative = likelihood.class_scores(pixels[start : start + _CHUNK], levels)
+            np.clip(relative, -CERTAIN, CERTAIN, out=scores[:, start : start + _CHUNK])
 
         each(fill, range(0, len(pixels), _CHUNK))
         scores = scores.reshape(-1, *image.shape)
@@ -99,6 +98,10 @@ class Evidence:
         return np.minimum(np.concatenate([-self.scores, self.scores]), 0)
 
     @cached_property
+    def n_active(self) -> int:
+        return int(np.count_nonzero(self.active))
+
+    @cached_property
     def intensities(self) -> Intensities:
         if self.measure is None:
             raise ValueError("d_bw and q need evidence that was made from an image.")
@@ -125,24 +128,29 @@ class State:
     change : float
         The largest change at any pixel: in a probability, for labels.
     belief : ndarray of shape (planes, *shape), optional
-        For two classes one plane, 2p − 1. For more, the probability of each class.
+        For two classes one plane, 2p − 1. For more, the probability of each class. It may be a
+        function that computes this; read it through `beliefs` or `probabilities`.
     """
 
     estimate: Array
     change: float = np.inf
-    belief: Array | None = None
+    belief: Array | Callable[[], Array] | None = None
 
     def beliefs(self, n_classes: int) -> Array:
         """Return `belief`, or certainty in the labels if the solver gave none."""
         if self.belief is not None:
-            return self.belief
+            return self.belief() if callable(self.belief) else self.belief
         one_hot = np.equal.outer(np.arange(n_classes), self.estimate).astype(np.float32)
         return one_hot[1:] - one_hot[:1] if n_classes == 2 else one_hot
 
     def probabilities(self, n_classes: int) -> Array:
         """Return the beliefs with one plane a class."""
         belief = self.beliefs(n_classes)
-        return np.concatenate([1 - belief, 1 + belief]) / 2 if n_classes == 2 else belief
+        return (
+            np.clip(np.concatenate([1 - belief, 1 + belief]) / 2, 0, 1)
+            if n_classes == 2
+            else belief
+        )
 
 
 Problem = Evidence | Observation

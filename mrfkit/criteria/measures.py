@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfkit.component import Array
-from mrfkit.compute import kernel
+from mrfkit.criteria.counting import count_boundary, count_label
 from mrfkit.likelihoods import Gaussian, Likelihood
 from mrfkit.problems import Intensities
 
@@ -46,10 +46,15 @@ def boundary_ratio(labels: ArrayLike) -> float:
     0.5
     """
     array = _labels(labels)
-    if array.ndim > 3:
-        raise ValueError(f"labels must have at most 3 dimensions, got {array.ndim}.")
-    boundary, labelled = _count_boundary(array.reshape((1, 1, *array.shape)[-3:]))
-    return boundary / max(labelled, 1)
+    if array.ndim > 3 or not array.size:
+        raise ValueError(f"labels must be an image of up to 3 dimensions, got shape {array.shape}.")
+    return boundary_share(array, np.count_nonzero(array >= 0))
+
+
+def boundary_share(labels: Array, n_labelled: int) -> float:
+    """Compute BR of valid labels, of which `n_labelled` are not negative."""
+    volume = np.ascontiguousarray(labels).reshape((1, 1, *labels.shape)[-3:])
+    return float(count_boundary(volume, n_labelled < labels.size) / max(n_labelled, 1))
 
 
 def d_bw(
@@ -100,8 +105,8 @@ def q(
     0.1
     """
     likelihood = noise if isinstance(noise, Likelihood) else Gaussian(noise)
-    array, intensities = _intensities(labels, y, levels, likelihood)
-    return combined(boundary_ratio(array), level_error(array, intensities), intensities)
+    array, count, intensities = _intensities(labels, y, levels, likelihood)
+    return combined(boundary_ratio(array), level_error(array, count, intensities), intensities)
 
 
 def combined(boundary: float, error: float, intensities: Intensities) -> float:
@@ -109,23 +114,24 @@ def combined(boundary: float, error: float, intensities: Intensities) -> float:
     return boundary / (intensities.variance + 1) + error
 
 
-def level_error(labels: Array, intensities: Intensities) -> float:
-    """Compute d_bw from what was measured of the data."""
-    flat = labels.reshape(-1)
-    counts = np.array([_count(flat, flat.dtype.type(k)) for k in range(len(intensities.levels))])
-    return abs(float(counts @ intensities.levels / max(counts.sum(), 1)) - intensities.mean)
+def level_error(labels: Array, n_labelled: int, intensities: Intensities) -> float:
+    """Compute d_bw from what was measured of the data. The first level is 0."""
+    flat, levels = labels.reshape(-1), intensities.levels
+    total = sum(count_label(flat, flat.dtype.type(k)) * levels[k] for k in range(1, len(levels)))
+    return abs(float(total / max(n_labelled, 1)) - intensities.mean)
 
 
 def _intensities(
     labels: ArrayLike, y: ArrayLike, levels: ArrayLike, likelihood: Likelihood
-) -> tuple[Array, Intensities]:
+) -> tuple[Array, int, Intensities]:
     likelihood.check()
     array, values = _labels(labels), _matching(labels, y)[1]
     array = np.where(np.isnan(values), -1, array)
     table = np.asarray(levels, dtype=float).reshape(-1, 1)
     if len(table) < 2 or array.max() >= len(table):
         raise ValueError(f"levels needs a value for each label up to {max(array.max(), 1)}.")
-    return array, Intensities.measure(values[array >= 0][:, None], table, likelihood)
+    observed = values[array >= 0][:, None]
+    return array, len(observed), Intensities.measure(observed, table, likelihood)
 
 
 def psnr(truth: ArrayLike, estimate: ArrayLike, peak: float = 255.0) -> float:
@@ -149,45 +155,3 @@ def snr_improvement(truth: ArrayLike, noisy: ArrayLike, restored: ArrayLike) -> 
     20.0
     """
     return psnr(truth, restored) - psnr(truth, noisy)
-
-
-@kernel
-def _count(flat: Array, label: int) -> int:
-    total = 0
-    # Short runs are counted in narrow integers, of which a vector holds more.
-    for start in range(0, len(flat), 2**14):
-        run, count = flat[start : start + 2**14], np.uint16(0)
-        for i in range(len(run)):
-            count = np.uint16(count + np.uint16(run[i] == label))
-        total += int(count)
-    return total
-
-
-@kernel
-def _count_boundary(labels: Array) -> tuple[int, int]:
-    depth, height, width = labels.shape
-    padded, marks = np.full(width + 2, -1, labels.dtype), np.empty(width, np.int8)
-    left, middle, right = padded[:-2], padded[1:-1], padded[2:]
-    boundary = labelled = 0
-    for z in range(depth):
-        for y in range(height):
-            row = labels[z, y]
-            for x in range(width):
-                middle[x] = row[x]
-                marks[x] = 0
-            _mark(marks, row, left, right)
-            _mark(marks, row, labels[z, max(y - 1, 0)], labels[z, min(y + 1, height - 1)])
-            if depth > 1:
-                _mark(marks, row, labels[max(z - 1, 0), y], labels[min(z + 1, depth - 1), y])
-            marked = present = np.int32(0)
-            for x in range(width):
-                marked = np.int32(marked + np.int32((marks[x] != 0) & (row[x] >= 0)))
-                present = np.int32(present + np.int32(row[x] >= 0))
-            boundary, labelled = boundary + int(marked), labelled + int(present)
-    return boundary, labelled
-
-
-@kernel
-def _mark(marks: Array, row: Array, one: Array, other: Array) -> None:
-    for x in range(len(row)):
-        marks[x] |= ((one[x] != row[x]) & (one[x] >= 0)) | ((other[x] != row[x]) & (other[x] >= 0))

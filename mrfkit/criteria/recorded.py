@@ -2,7 +2,7 @@
 
 from mrfkit.component import Array
 from mrfkit.criteria.base import Criterion, Record
-from mrfkit.criteria.measures import boundary_ratio, combined, level_error, misclassification_rate
+from mrfkit.criteria.measures import boundary_share, combined, level_error, misclassification_rate
 
 
 class BoundaryRatio(Criterion):
@@ -17,7 +17,7 @@ class BoundaryRatio(Criterion):
     name = "boundary_ratio"
 
     def measure(self, record: Record) -> float:
-        return boundary_ratio(record.state.estimate)
+        return boundary_share(record.state.estimate, record.problem.n_active)
 
 
 class LevelError(Criterion):
@@ -32,7 +32,9 @@ class LevelError(Criterion):
     name = "d_bw"
 
     def measure(self, record: Record) -> float:
-        return level_error(record.state.estimate, record.problem.intensities)
+        return level_error(
+            record.state.estimate, record.problem.n_active, record.problem.intensities
+        )
 
 
 class Quality(Criterion):

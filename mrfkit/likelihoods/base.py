@@ -54,6 +54,13 @@ class Likelihood(Component, ABC):
         scores = self.finite_logpdf(y.T[:, None], levels.T[..., None])
         return np.asarray(scores[0] if len(scores) == 1 else scores.sum(axis=0))
 
+    def class_scores(self, y: Array, levels: Array) -> Array:
+        """Reduce `class_logpdf` to the log-odds of two classes, or to scores whose best is 0."""
+        logpdf = self.class_logpdf(y, levels)
+        return np.asarray(
+            logpdf[1:] - logpdf[0] if len(levels) == 2 else logpdf - logpdf.max(axis=0)
+        )
+
     def guess(self, spread: float) -> dict[str, float]:
         """Give starting values for the unset parameters, for noise of about this spread."""
         return dict.fromkeys(self.unset(), spread)

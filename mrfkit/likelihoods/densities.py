@@ -26,6 +26,11 @@ class Gaussian(Density):
     def standard_logpdf(self, r: Array) -> Array:
         return np.asarray(-0.5 * np.square(r) - 0.5 * math.log(2 * math.pi))
 
+    def class_scores(self, y: Array, levels: Array) -> Array:
+        if levels.shape != (2, 1):
+            return super().class_scores(y, levels)
+        return np.asarray((y.T - levels.mean()) * (np.diff(levels[:, 0]) / self.width**2))
+
     def scale_for(self, deviation: float) -> float:
         return deviation
 

@@ -10,6 +10,7 @@ from mrfkit.priors import Prior
 from mrfkit.problems import Evidence, State
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.sweep import Field
+from mrfkit.solvers.synchronous import sweeps
 
 
 class ICE(Solver):
@@ -50,9 +51,13 @@ class ICE(Solver):
             adapt(problem, np.zeros_like(problem.scores)) if adapt else prior.couplings(problem)
         )
         field = Field(problem, couplings.offsets, start, hard=False)
-        state = field.state()
+        if start is None:
+            next(sweeps(field, couplings.switched_off(), 1))
+        yield field.state()
         while True:
-            yield state
             if adapt:
-                couplings = adapt(problem, state.belief)
-            state = field.sweep(couplings, self.update == "synchronous")
+                couplings = adapt(problem, field.layout.inside(field.belief))
+            if self.update == "in-place":
+                yield field.sweep(couplings)
+            else:
+                yield from sweeps(field, couplings, 1 if adapt else None)

@@ -29,6 +29,8 @@ class ICM(Solver):
     def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
         couplings = prior.couplings(problem)
         field = Field(problem, couplings.offsets, start, hard=True)
+        if start is None:
+            field.sweep(couplings.switched_off())
         yield field.state()
         while True:
-            yield field.sweep(couplings, synchronous=False)
+            yield field.sweep(couplings)

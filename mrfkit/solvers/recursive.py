@@ -1,7 +1,6 @@
 """The recursive filter of Kadaba et al. (1998) and Chang et al. (2001)."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from mrfkit.likelihoods import Density
 from mrfkit.problems import Observation, State
 from mrfkit.solvers import moments
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.scan import COLUMNS, KNEE, MomentTable, Window
+from mrfkit.solvers.scan import COLUMNS, KNEE, MomentTable, Window, table_rows
 
 _RULES: dict[str, moments.Rule] = {
     "table": moments.quadrature,
@@ -23,6 +22,8 @@ _RULES: dict[str, moments.Rule] = {
 _HERMITE_FLOOR = 120 / 26.2**2
 # Mirrored pixels around the image give the filter a run-up.
 _MARGIN = 8
+# Transpose, flip rows, flip columns. Each direction is followed by its opposite.
+_DIRECTIONS = [(t, v ^ back, back) for t in (0, 1) for v in (0, 1) for back in (0, 1)]
 
 
 class RecursiveFilter(Solver):
@@ -78,7 +79,7 @@ class RecursiveFilter(Solver):
 
         least = max(np.min(additive.variance) / unit**2, 1e-3 * min(spread**2, 1))
         most = 16 * (vague + np.max(additive.variance) / unit**2)
-        w = np.geomspace(least, most, int(np.clip(4 * np.log2(most / least), 16, 64)))
+        w = table_rows(least, most)
         even = np.linspace(-1, 1, COLUMNS + 1)[1:-1]
         nodes = KNEE * even / (1 - np.abs(even))
         y = np.sqrt(w + spread**2)[:, None] * nodes
@@ -88,7 +89,8 @@ class RecursiveFilter(Solver):
             values = moments.joint(innovation, additive.density.replace(scale=1.0), y, w)
         values[..., [0, 2]] /= np.sqrt(w + spread**2)[:, None, None]
         values[..., [1, 4]] /= w[:, None, None]
-        table = MomentTable(values, nodes, np.log(w[0]), np.log(w[1] / w[0]), spread)
+        first, second = w[:2].view(np.int64).tolist()
+        table = MomentTable(values, nodes, first, second - first, spread)
         return self.replace(table_=table, unit_=float(unit), vague_=float(vague))
 
     def _row(self, innovation: Density, y: Array, w: float) -> Array:
@@ -112,9 +114,8 @@ class RecursiveFilter(Solver):
             return by_channel.reshape(-1, *(1, *image.shape)[-2:])
 
         restored = np.zeros(planes(y).shape)
-        directions = list(product([False, True], repeat=3))
         for total, plane, variance in zip(restored, planes(y), planes(noise), strict=True):
-            self._filter(total, plane, variance, offsets, theta, directions)
+            self._filter(total, plane, variance, offsets, theta)
         restored = np.moveaxis(restored.reshape(-1, *image.shape), 0, -1)
         yield State(restored * (self.unit_ / self.scans) + mean, 0.0)
 
@@ -125,19 +126,16 @@ class RecursiveFilter(Solver):
         noise: Array,
         offsets: Array,
         theta: Array,
-        directions: list[tuple[bool, ...]],
     ) -> None:
         """Add the scans of one plane to `total`."""
-        if len(y) == 1 or not theta[offsets[:, 0] < 0].any():
-            directions = [(False, False, False), (False, False, True)] * 4
-        else:
-            directions = [directions[i] for i in (0, 3, 1, 2, 4, 7, 5, 6)]
+        is_planar = theta[offsets[:, 0] < 0].any()
+        directions = _DIRECTIONS if is_planar else _DIRECTIONS[:2] * 4
         margins = [(min(_MARGIN, n - 1),) * 2 for n in y.shape]
         inside = tuple(slice(m, m + n) for (m, _), n in zip(margins, y.shape, strict=True))
         y, noise = np.pad(y, margins, "reflect"), np.pad(noise, margins, "reflect")
         window = Window(offsets, theta, self.memory)
 
-        def scan(direction: tuple[bool, ...]) -> Array:
+        def scan(direction: tuple[int, ...]) -> Array:
             transpose, *flips = direction
             axes = tuple(np.flatnonzero(flips))
 

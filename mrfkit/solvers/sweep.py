@@ -1,62 +1,81 @@
 """The local update that ICM and ICE share: add up the neighbours' beliefs, then decide."""
 
+from typing import Any
+
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import fast_exp, in_bands, kernel
+from mrfkit.compute import fast_exp, index, kernel
 from mrfkit.lattice import Couplings, Padded
 from mrfkit.problems import Evidence, State
 
 
 class Field:
-    """Beliefs on a padded lattice. They are zero in the margin and at inactive pixels."""
+    """Labels and beliefs, laid out for the kernels and updated in raster order.
+
+    Beliefs are zero in the margin and at inactive pixels, which is all it takes to ignore those.
+    """
 
     def __init__(self, evidence: Evidence, offsets: Array, start: State | None, hard: bool) -> None:
-        self._evidence, self._hard = evidence, hard
-        self._layout = Padded(evidence.shape, offsets)
-        self._belief = np.zeros((len(evidence.scores), self._layout.size), np.float32)
-        self._spare: Array | None = None
-        self._labels = evidence.active.astype(np.min_scalar_type(-evidence.n_classes))
-        self._labels -= 1
-        if start is None:
-            # With no pull from the neighbours, a sweep is the pointwise rule.
-            self.sweep(Couplings(offsets, np.zeros(len(offsets))), synchronous=not hard)
-        else:
-            self._labels[:] = np.where(evidence.active, np.maximum(start.estimate, 0), -1)
-            known = State(self._labels) if hard else start
-            inside = self._layout.inside(self._belief)
-            np.multiply(known.beliefs(evidence.n_classes), evidence.active, out=inside)
+        self.evidence, self._hard = evidence, hard
+        self.layout = Padded(evidence.shape, offsets)
+        self.belief = np.zeros((len(evidence.scores), self.layout.size), np.float32)
+        self.labels = evidence.active.astype(np.min_scalar_type(-evidence.n_classes))
+        self.labels -= 1
+        self._behind = np.flatnonzero(~offsets[:, :-1].any(axis=1) & (offsets[:, -1] < 0))
+        if start is not None:
+            self.labels[:] = np.where(evidence.active, np.maximum(start.estimate, 0), -1)
+            known = (State(self.labels) if hard else start).beliefs(evidence.n_classes)
+            np.multiply(known, evidence.active, out=self.layout.inside(self.belief))
 
     def state(self, change: float = np.inf) -> State:
-        return State(self._labels, change, self._layout.inside(self._belief))
+        return State(self.labels, change, self.layout.inside(self.belief))
 
-    def sweep(self, couplings: Couplings, synchronous: bool, scores: Array | None = None) -> State:
-        """Update every pixel: all at once, or one by one in raster order."""
-        rows = len(self._layout.starts), self._evidence.shape[-1]
-        scores = (self._evidence.scores if scores is None else scores).reshape(-1, *rows)
-        gains = None if couplings.gains is None else couplings.gains.reshape(-1, *rows)
-        shared = (
-            scores,
-            self._labels.reshape(rows),
-            self._layout.starts,
-            self._layout.steps,
-            couplings.weights.astype(np.float32),
-            gains,
+    def rows(self, array: Array) -> Array:
+        """View an array of shape (n, *shape) as (n, rows, width)."""
+        return array.reshape(len(array), len(self.layout.starts), self.evidence.shape[-1])
+
+    def neighbourhood(self, couplings: Couplings) -> tuple[Array, Array, Array, Array | None]:
+        """Put couplings in the form that `gather` takes."""
+        starts, steps = self.layout.starts, self.layout.steps
+        weights = couplings.weights.astype(np.float32)
+        if couplings.gains is not None:
+            return starts, steps, weights, self.rows(couplings.gains)
+        # Neighbours of no weight fill up the last group.
+        middle = [len(steps) // 2] * (-len(steps) % 8 if len(steps) else 8)
+        return starts, np.insert(steps, middle, 0), np.insert(weights, middle, 0), None
+
+    def sweep(self, couplings: Couplings) -> State:
+        """Update the pixels one by one."""
+        arrays = self.belief, self.rows(self.evidence.scores), self.rows(self.labels[None])[0]
+        return self.state(
+            _in_raster_order(*arrays, *self.neighbourhood(couplings), self._behind, self._hard)
         )
-        if not synchronous:
-            offsets = couplings.offsets
-            behind = np.flatnonzero(~offsets[:, :-1].any(axis=1) & (offsets[:, -1] < 0))
-            return self.state(_in_raster_order(self._belief, *shared, behind, self._hard))
-        old = self._belief
-        new = np.zeros(old.shape, old.dtype) if self._spare is None else self._spare
-        changes = in_bands(lambda a, b: _all_at_once(old, new, *shared, a, b), rows[0], scores.size)
-        self._belief, self._spare = new, old
-        return self.state(max(changes))
 
 
 @kernel
-def _gather(
+def group(start: int, steps: Array, weights: Array, j: int) -> tuple[Any, Any, Any]:
+    """Take four neighbours from `j` on, with their opposites: as many as fit in registers."""
+    a, b, c, d = steps[j], steps[j + 1], steps[j + 2], steps[j + 3]
+    before = index(start + a), index(start + b), index(start + c), index(start + d)
+    after = index(start - a), index(start - b), index(start - c), index(start - d)
+    return before, after, (weights[j], weights[j + 1], weights[j + 2], weights[j + 3])
+
+
+@kernel
+def pull(belief: Array, k: int, x: int, neighbours: tuple[Any, Any, Any]) -> Any:
+    """Add up the weighted beliefs in class `k` of a `group` of the neighbours of pixel `x`."""
+    before, after, weights = neighbours
+    total = np.float32(0)
+    for j in range(4):
+        total += weights[j] * (belief[k, before[j] + x] + belief[k, after[j] + x])
+    return total
+
+
+@kernel
+def gather(
     total: Array,
+    scores: Array,
     belief: Array,
     row: int,
     start: int,
@@ -64,85 +83,32 @@ def _gather(
     weights: Array,
     gains: Array | None,
 ) -> None:
-    """Add up the weighted beliefs of the neighbours of each pixel in a row."""
-    width = total.shape[1]
-    for plane in range(len(total)):
-        out, source = total[plane], belief[plane]
-        for x in range(width):
-            out[x] = 0
-        done = 0
-        # Four neighbours a pass keep the sum in a register.
-        while gains is None and done + 4 <= len(steps):
-            a, b = source[start + steps[done] :], source[start + steps[done + 1] :]
-            c, d = source[start + steps[done + 2] :], source[start + steps[done + 3] :]
-            wa, wb, wc, wd = weights[done], weights[done + 1], weights[done + 2], weights[done + 3]
-            for x in range(width):
-                out[x] += wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
-            done += 4
-        for j in range(done, len(steps)):
-            a, wa = source[start + steps[j] :], weights[j]
-            for x in range(width):
-                out[x] += wa * a[x] if gains is None else wa * a[x] * gains[j, row, x]
+    """Add to the scores of a row the pull of its neighbours."""
+    along = range(index(total.shape[1]))
+    for k in range(len(total)):
+        for x in along:
+            total[k, x] = scores[k, row, x]
+        if gains is None:
+            for j in range(0, len(steps) // 2, 4):
+                neighbours = group(start, steps, weights, j)
+                for x in along:
+                    total[k, x] += pull(belief, k, x, neighbours)
+        else:
+            for j in range(len(steps)):
+                there, weight = index(start + steps[j]), weights[j]
+                for x in along:
+                    total[k, x] += weight * gains[j, row, x] * belief[k, there + x]
 
 
 @kernel
-def _magnetisation(log_odds: np.float32) -> np.float32:
-    """Return 2p − 1, which is tanh(log_odds / 2)."""
-    one, odds = np.float32(1), fast_exp(-abs(log_odds))
-    return np.float32(np.copysign((one - odds) / (one + odds), log_odds))
-
-
-@kernel
-def _all_at_once(
-    old: Array,
-    new: Array,
-    scores: Array,
-    labels: Array,
-    starts: Array,
-    steps: Array,
-    weights: Array,
-    gains: Array | None,
-    first: int,
-    last: int,
-) -> float:
-    planes, _, width = scores.shape
-    total = np.empty((planes, width), np.float32)
-    best, norm = np.empty(width, np.float32), np.empty(width, np.float32)
-    change = np.zeros(width, np.float32)
-    zero = np.float32(0)
-    for row in range(first, last):
-        start, label = starts[row], labels[row]
-        _gather(total, old, row, start, steps, weights, gains)
-        if planes == 1:
-            before, after, own, pull = old[0, start:], new[0, start:], scores[0, row], total[0]
-            for x in range(width):
-                pull[x] += own[x]
-                label[x] = label[x] if label[x] < 0 else pull[x] > 0
-            for x in range(width):
-                value = _magnetisation(pull[x]) if label[x] >= 0 else zero
-                change[x] = max(change[x], abs(value - before[x]))
-                after[x] = value
-            continue
-        for k in range(planes):
-            own, pull = scores[k, row], total[k]
-            for x in range(width):
-                pull[x] += own[x]
-                leads = (k == 0) | (pull[x] > best[x])
-                best[x] = pull[x] if leads else best[x]
-                label[x] = k if leads & (label[x] >= 0) else label[x]
-        norm[:] = 0
-        for k in range(planes):
-            pull = total[k]
-            for x in range(width):
-                pull[x] = fast_exp(pull[x] - best[x])
-                norm[x] += pull[x]
-        for k in range(planes):
-            before, after, pull = old[k, start:], new[k, start:], total[k]
-            for x in range(width):
-                value = pull[x] / norm[x] if label[x] >= 0 else zero
-                change[x] = max(change[x], abs(value - before[x]))
-                after[x] = value
-    return float(change.max() / (2 if planes == 1 else 1))
+def magnetisation(log_odds: np.float32) -> np.float32:
+    """Return 2p − 1 = tanh(log_odds / 2), by a rational fit that is exact to float32."""
+    f = np.float32
+    x = min(max(log_odds, f(-16)), f(16))
+    s = x * x
+    top = f(0.0168046746) + s * (f(1.11584194e-4) + s * (f(1.70934667e-7) + s * f(2.97052469e-11)))
+    bottom = f(0.116942669) + s * (f(1.63506325e-3) + s * (f(5.32782547e-6) + s * f(3.32571906e-9)))
+    return f(x * (f(0.5) + s * top) / (f(1) + s * bottom))
 
 
 @kernel
@@ -161,17 +127,17 @@ def _in_raster_order(
     total, value = np.empty((planes, width), np.float32), np.empty(planes, np.float32)
     change = 0.0
     for row in range(n_rows):
-        _gather(total, belief, row, starts[row], steps, weights, gains)
+        gather(total, scores, belief, row, starts[row], steps, weights, gains)
         for x in range(width):
             if labels[row, x] < 0:
                 continue
             label = 0
             for k in range(planes):
-                value[k] = total[k, x] + scores[k, row, x]
+                value[k] = total[k, x]
                 label = k if value[k] > value[label] else label
             if planes == 1:
                 label = int(value[0] > 0)
-                value[0] = 2 * label - 1 if hard else _magnetisation(value[0])
+                value[0] = 2 * label - 1 if hard else magnetisation(value[0])
             else:
                 best, norm = value[label], 0.0
                 for k in range(planes):
