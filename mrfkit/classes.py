@@ -1,19 +1,24 @@
 """Estimating the classes' levels and the noise, by EM under a Potts prior."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from mrfkit.component import Array
+from mrfkit.criteria import FixedIterations
+from mrfkit.criteria.base import Stage, run
 from mrfkit.image import Image, thin
 from mrfkit.likelihoods import Clusters, Likelihood
+from mrfkit.noise import neighbour_correlation
 from mrfkit.priors import Potts
-from mrfkit.problems import Evidence
+from mrfkit.problems import Evidence, State
 from mrfkit.seeding import seed_levels, smoothed, squared_distances
 from mrfkit.solvers import ICE
 
-_PULL, _SWEEPS, _ROUNDS = 3.5, 12, 12
+# A pull that keeps detail also believes in lone pixels of the wrong class, which drives the levels
+# apart. So the last sweep of an E-step is firmer.
+_PULL, _FIRM_PULL = 5.0, 8.0
+_SWEEPS, _ROUNDS = 10, 12
 
 
 def fit_classes(
@@ -38,30 +43,36 @@ def fit_classes(
 
     template = likelihood if isinstance(likelihood, Clusters) else Clusters()
     model, levels = _robust_start(template, y, weights, levels, move)
-    state = None
+    labels = np.full(image.shape, -1)
+    labels[image.valid] = nearest
+    state = State(labels)
     for _ in range(_ROUNDS):
         evidence = Evidence.of(image, model, levels)
-        prior = Potts().with_pull(_PULL, evidence)
-        state = next(islice(ICE().iterate(prior, evidence, state), _SWEEPS, None))
-        weights = state.probabilities(n_classes)[:, image.valid]
+        # Correlated noise repeats itself, so each pixel's word counts for less.
+        rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
+        tempered = replace(evidence, scores=evidence.scores / np.float32(1 + 4 * rho / (1.3 - rho)))
+        state = _sweep(tempered, _PULL, state, _SWEEPS)
+        weights = _sweep(tempered, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
         before, scale = levels, model.width
         model, levels = template.step(y, weights, levels, move, model)
         gap = np.sqrt(np.partition(squared_distances(levels, levels).ravel(), n_classes)[n_classes])
-        if np.abs(levels - before).max() < 0.003 * gap and abs(model.width / scale - 1) < 0.01:
+        if np.abs(levels - before).max() < 0.01 * gap and abs(model.width / scale - 1) < 0.01:
             break
 
     fitted: Likelihood = model
     if template is not likelihood:
-        assert state is not None
         blank = replace(evidence, scores=np.zeros_like(evidence.scores))
-        context = next(islice(ICE().iterate(prior, blank, state), 1, None)).probabilities(n_classes)
-        fitted, levels = likelihood.fit_classes(
-            y, np.log(context[:, image.valid] + 1e-9), levels, move
-        )
+        context = _sweep(blank, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
+        fitted, levels = likelihood.fit_classes(y, np.log(context + 1e-9), levels, move)
     order = np.argsort(levels.sum(axis=1), kind="stable") if move else np.arange(n_classes)
     if fitted is model and template.shapes is None:
         fitted = model.replace(shapes=np.asarray(model.shapes)[order])
     return fitted, levels[order]
+
+
+def _sweep(evidence: Evidence, pull: float, start: State, count: int) -> State:
+    stage = Stage(Potts().with_pull(pull, evidence), FixedIterations(count))
+    return run([stage], ICE(), evidence, start=start).state
 
 
 def _robust_start(

@@ -24,7 +24,8 @@ class Component(BaseEstimator):  # type: ignore[misc]
     def replace(self, **params: Any) -> Self:
         """Return a copy with some parameters changed."""
         other = copy.copy(self)
-        vars(other).update(params)
+        for name, value in params.items():
+            setattr(other, name, value)
         return other
 
 

@@ -179,7 +179,7 @@ def _image(values: Array, spacing: tuple[float, ...]) -> Image:
     missing = np.isnan(values)
     if not missing.any():
         return Image(values, np.ones(values.shape[:-1], bool), spacing)
-    valid = ~missing.any(axis=-1)
+    valid = np.asarray(~missing.any(axis=-1))
     # An ordinary pixel stands in for the missing ones, so that any likelihood can evaluate them.
     ordinary = np.nan_to_num(values[np.unravel_index(valid.argmax(), valid.shape)])
     return Image(np.where(valid[..., None], values, ordinary), valid, spacing)

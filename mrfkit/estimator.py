@@ -128,7 +128,7 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         if not images:
             raise ValueError("X has no data: every pixel is NaN or masked.")
         examples = None if clean is None else self._examples(batch, clean)
-        vars(self).pop("plan_", None)
+        self.__dict__.pop("plan_", None)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         self.n_features_in_ = batch.table_width or images[0].n_channels
         self._layout = images[0].valid.ndim, images[0].n_channels

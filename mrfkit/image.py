@@ -56,7 +56,7 @@ def nearest_valid(valid: Array) -> tuple[Array, ...]:
 
 
 def thin(rows: Array, limit: int) -> Array:
-    """Keep at most `limit` rows, always the same ones, with no period that a texture could share."""
+    """Keep at most `limit` rows, always the same, with no period that a texture could share."""
     if len(rows) <= limit:
         return rows
     bounds = np.arange(limit + 1) * len(rows) // limit

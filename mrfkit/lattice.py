@@ -84,4 +84,5 @@ class Padded:
 
     def inside(self, flat: Array) -> Array:
         """View the image within a flat array of shape (..., size)."""
-        return flat.reshape(*flat.shape[:-1], *self._padded)[(..., *self._inside)]
+        leading = (slice(None),) * (flat.ndim - 1)
+        return flat.reshape(*flat.shape[:-1], *self._padded)[leading + self._inside]

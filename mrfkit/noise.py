@@ -1,4 +1,4 @@
-"""The strength of white noise in an image, measured with no model of the image."""
+"""Measuring noise: its strength with no model of the image, and its correlation."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,6 +6,7 @@ from scipy import fft, stats
 
 from mrfkit.component import Array
 from mrfkit.image import Image, thin
+from mrfkit.lattice import pairs
 
 _MAX_BLOCKS = 8192
 
@@ -46,7 +47,7 @@ def _whole_blocks(image: Image, side: int) -> Array:
     space = tuple(range(len(size)))
     whole = sliding_window_view(image.valid, size)[grid].all(axis=tuple(range(-len(size), 0)))
     chosen = thin(np.argwhere(whole), max(64, _MAX_BLOCKS // image.n_channels))
-    blocks = sliding_window_view(image.values, size, axis=space)[grid][tuple(chosen.T)]  # type: ignore[call-overload]
+    blocks = sliding_window_view(image.values, size, axis=space)[grid][tuple(chosen.T)]
     return np.asarray(blocks, dtype=float).reshape(-1, *size)
 
 
@@ -54,3 +55,17 @@ def robust_spread(values: Array) -> float:
     """Measure a spread that outliers leave alone, and that is zero only for constant values."""
     distance = np.abs(values - np.median(values))
     return float(1.4826 * np.median(distance) or distance.mean())
+
+
+def neighbour_correlation(residuals: Array, labels: Array) -> float:
+    """Correlate residuals (*shape, channels) between adjacent pixels of one label; 0 at least."""
+    limit = 3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0) + 1e-300
+    clipped = np.clip(residuals / limit, -1, 1).astype(np.float32)
+    product = power = 0.0
+    for offset in np.eye(labels.ndim, dtype=int):
+        here, there = pairs(offset, labels.shape)
+        alike = ((labels[here] == labels[there]) & (labels[here] >= 0))[..., None]
+        a, b = (clipped[here] * alike).ravel(), (clipped[there] * alike).ravel()
+        product += float(np.einsum("i,i", a, b))
+        power += float(np.einsum("i,i", a, a) + np.einsum("i,i", b, b)) / 2
+    return max(product / power, 0.0) if power else 0.0

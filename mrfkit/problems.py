@@ -95,7 +95,7 @@ class Evidence:
         """The scores with one plane a class, up to a constant at each pixel."""
         if len(self.scores) > 1:
             return self.scores
-        return np.minimum(np.concatenate([-self.scores, self.scores]), 0)
+        return np.asarray(np.minimum(np.concatenate([-self.scores, self.scores]), 0))
 
     @cached_property
     def n_active(self) -> int:

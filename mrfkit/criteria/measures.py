@@ -17,7 +17,7 @@ def _matching(first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:
 
 
 def _labels(labels: ArrayLike) -> Array:
-    array = np.ma.asanyarray(labels)
+    array: Array = np.ma.asanyarray(labels)
     if array.dtype.kind != "i":
         if not np.ma.allequal(array, array.astype(np.int64)):
             raise ValueError("labels must be integers.")
@@ -48,7 +48,7 @@ def boundary_ratio(labels: ArrayLike) -> float:
     array = _labels(labels)
     if array.ndim > 3 or not array.size:
         raise ValueError(f"labels must be an image of up to 3 dimensions, got shape {array.shape}.")
-    return boundary_share(array, np.count_nonzero(array >= 0))
+    return boundary_share(array, int(np.count_nonzero(array >= 0)))
 
 
 def boundary_share(labels: Array, n_labelled: int) -> float:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -77,7 +77,7 @@ class Likelihood(Component, ABC):
         spread = robust_spread(y - levels[context.argmax(axis=0)]) or 1.0
         start = self.guess(spread)
 
-        def candidate(step: Array) -> tuple[Self, Array]:
+        def candidate(step: Array) -> tuple[Any, Array]:
             values = np.array(list(start.values())) * np.exp(step[: len(start)])
             shift = spread * step[len(start) :, None] if move_levels else 0
             return self.replace(**dict(zip(start, values.tolist(), strict=True))), levels + shift

@@ -38,7 +38,7 @@ class BinaryChannel(Likelihood):
         return self.flip_rate
 
     def logpdf(self, y: Array, x: Array) -> Array:
-        return np.log(np.where(y == x, 1 - self._rate, self._rate))
+        return np.asarray(np.log(self._rate + (y == x) * (1 - 2 * self._rate)))
 
     def class_logpdf(self, y: Array, levels: Array) -> Array:
         distance = np.abs(y - levels[:, None]).max(axis=-1)
@@ -49,7 +49,7 @@ class BinaryChannel(Likelihood):
                 f"found {y[~shown.any(axis=0)][0].tolist()}. Use Gaussian for additive noise."
             )
         wrong = max(self._rate / (len(levels) - 1), 1e-300)
-        return np.where(shown, np.log1p(-self._rate), np.log(wrong))
+        return np.asarray(np.where(shown, np.log1p(-self._rate), np.log(wrong)))
 
     def fit_classes(
         self, y: Array, context: Array, levels: Array, move_levels: bool

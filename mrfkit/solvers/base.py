@@ -58,7 +58,7 @@ class Solver(Component, ABC):
                 for kind in Solver.__subclasses__()
                 if kind.__module__.startswith("mrfkit.")
                 and not isabstract(kind)
-                and kind().serves(prior)  # type: ignore[abstract]
+                and kind().serves(prior)
             ]
             raise ValueError(
                 f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "

@@ -68,17 +68,19 @@ def hermite(density: Density, y: Array, w: float, terms: int = 10) -> tuple[Arra
     return first / total, second / total - (first / total) ** 2
 
 
-def joint(density: Density, noise: Density, y: Array, variances: Array) -> Array:
+def joint(density: Density, noise: Density, y: Array, variances: Array, limit: float) -> Array:
     """Give the moments of g and d, given y = g + d + v with g ~ N(0, w) and v from `noise`.
 
     `y` has a row for each of the `variances`. The last axis of the result holds E g, Var g, E d,
-    Var d and their covariance.
+    Var d and their covariance. An image has a finite range, so d is tapered beyond `limit`; or else
+    a wild value of the noise would be half believed to be an edge.
     """
     # First the sum s = d + v, on a grid: its density, and the moments of d given it.
     narrow, reach = min(density.width, noise.width), 2 * np.abs(y).max()
     grid = narrow * np.sinh(np.linspace(-1, 1, 2001) * np.arcsinh(reach / narrow))
     d, log_weights = _panels(grid, _graded(density.width, reach), _graded(noise.width, reach))
     log_weights += density.finite_logpdf(d, _ZERO) + noise.finite_logpdf(grid[:, None], d)
+    log_weights -= (d / limit) ** 2 / 2
     log_density = special.logsumexp(log_weights, axis=1)
     mean, variance = _mean_and_variance(d, special.softmax(log_weights, axis=1))
 

@@ -86,7 +86,9 @@ class RecursiveFilter(Solver):
         if additive.density is None:
             values = np.stack(each(lambda i: self._row(innovation, y[i], w[i]), range(len(w))))
         else:
-            values = moments.joint(innovation, additive.density.replace(scale=1.0), y, w)
+            values = moments.joint(
+                innovation, additive.density.replace(scale=1.0), y, w, 2 * vague**0.5
+            )
         values[..., [0, 2]] /= np.sqrt(w + spread**2)[:, None, None]
         values[..., [1, 4]] /= w[:, None, None]
         first, second = w[:2].view(np.int64).tolist()
@@ -137,7 +139,7 @@ class RecursiveFilter(Solver):
 
         def scan(direction: tuple[int, ...]) -> Array:
             transpose, *flips = direction
-            axes = tuple(np.flatnonzero(flips))
+            axes = tuple(axis for axis, flip in enumerate(flips) if flip)
 
             def turn(array: Array) -> Array:
                 return np.ascontiguousarray(np.flip(array.T if transpose else array, axes))

@@ -20,8 +20,8 @@ KNEE, COLUMNS = 4.0, 192
 class MomentTable:
     """E g, Var g / w, E d, Var d and Cov(g, d) / w, for a prediction error y = g + d + noise.
 
-    Rows are evenly spaced in the bits of w, the variance of g, which is a cheap logarithm. The means are stored divided by
-    √(w + spread²), which makes them vary slowly from row to row.
+    Rows are evenly spaced in the bits of w, the variance of g, which is a cheap logarithm. The
+    means are stored divided by √(w + spread²), which makes them vary slowly from row to row.
     """
 
     values: Array

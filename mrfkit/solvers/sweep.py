@@ -47,9 +47,10 @@ class Field:
 
     def sweep(self, couplings: Couplings) -> State:
         """Update the pixels one by one."""
-        arrays = self.belief, self.rows(self.evidence.scores), self.rows(self.labels[None])[0]
+        scores, labels = self.rows(self.evidence.scores), self.rows(self.labels[None])[0]
+        near = self.neighbourhood(couplings)
         return self.state(
-            _in_raster_order(*arrays, *self.neighbourhood(couplings), self._behind, self._hard)
+            _in_raster_order(self.belief, scores, labels, *near, self._behind, self._hard)
         )
 
 

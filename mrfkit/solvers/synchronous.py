@@ -7,7 +7,6 @@ further from the band's ends, and the wedges left between bands are filled in af
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,12 @@ def sweeps(field: Field, couplings: Couplings, count: int | None = None) -> Iter
 
 
 def _advance(
-    field: Field, neighbourhood: Any, reach: int, origin: Array, spare: list[Array], labels: Array
+    field: Field,
+    neighbourhood: tuple[Array, Array, Array, Array | None],
+    reach: int,
+    origin: Array,
+    spare: list[Array],
+    labels: Array,
 ) -> list[float]:
     """Sweep once for each plane of `labels`, from `origin` into the `spare` arrays by turns."""
     scores = field.rows(field.evidence.scores)

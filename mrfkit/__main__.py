@@ -1,0 +1,6 @@
+"""`python -m mrfkit`."""
+
+from mrfkit.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="mrfkit")

@@ -1,0 +1,42 @@
+"""Pictures, plug-ins and strategies that several test files use."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from mrfkit import Segmenter
+from mrfkit.criteria import FixedIterations
+from mrfkit.likelihoods import Density, Gaussian
+
+seeds = st.integers(0, 2**16)
+small_shapes = st.tuples(st.integers(1, 7), st.integers(1, 7))
+
+
+class Logistic(Density):
+    """A user's noise: one method, not even normalised."""
+
+    def standard_logpdf(self, r):
+        return -2 * np.logaddexp(r / 2, -r / 2)
+
+
+def blobs(size=64):
+    y, x = np.indices((size, size)) * 64 / size
+    return ((np.hypot(y - 22, x - 20) < 14) | ((y > 42) & (y < 58) & (x > 16))).astype(int)
+
+
+def noisy(clean, sigma, seed=0):
+    return clean + sigma * np.random.default_rng(seed).standard_normal(np.shape(clean))
+
+
+def known(prior, n_iter=None, sigma=1.0, levels=(0, 1), **params):
+    """A segmenter with nothing left to estimate."""
+    stopping = None if n_iter is None else FixedIterations(n_iter)
+    params = {"likelihood": Gaussian(sigma), "stopping": stopping} | params
+    return Segmenter(prior, levels=levels, **params)
+
+
+def error(labels, truth):
+    return np.mean(labels != truth)
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))

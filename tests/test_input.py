@@ -1,0 +1,135 @@
+"""Containers, missing data, and input that must be refused."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mrfkit import Restorer, Segmenter
+from mrfkit.criteria import BetaLadder, FixedIterations
+from mrfkit.likelihoods import BinaryChannel, Cauchy, Gaussian
+from mrfkit.priors import NSHP, FlexibleIsing, Ising
+from mrfkit.solvers import ICE, ICM, RecursiveFilter
+from tests.helpers import blobs, error, known, noisy, rmse
+
+TRUTH = blobs()[:, :56]
+NOISY = noisy(TRUTH, 0.4)
+both = pytest.mark.parametrize("kind", [Segmenter, Restorer])
+
+
+@both
+def test_a_collection_is_solved_image_by_image(kind):
+    images = [NOISY, NOISY[:40, :30].T]
+    model = kind()
+    for result, image in zip(model.fit_transform(images), images, strict=True):
+        assert_array_equal(result, model.transform(image))
+    stack = np.stack([NOISY, NOISY[::-1]], axis=1)
+    assert_array_equal(
+        model.set_params(axes="YnX").transform(stack)[:, 0],
+        model.set_params(axes=None).transform(NOISY),
+    )
+
+
+def test_channels_may_stand_anywhere():
+    colour = noisy(TRUTH[..., None] * [1, 2, -1], 1)
+    labels = Segmenter(axes="yxc").fit_transform(colour)
+    assert error(labels, TRUTH) < 0.01
+    model = Segmenter(axes="cxy").fit(colour.T)
+    assert_array_equal(model.predict(colour.T), labels.T)
+    assert model.predict_proba(colour.T).shape == (56, 64, 2)
+    assert_array_equal(
+        Restorer(axes="cxy").fit_transform(colour.T).T, Restorer(axes="yxc").fit_transform(colour)
+    )
+    with pytest.raises(ValueError, match="SameImage"):
+        model.score(colour.T[:2])
+
+
+@both
+def test_a_data_array_keeps_its_names_and_coordinates(kind):
+    array = xr.DataArray(NOISY.T, {"lon": np.arange(56), "lat": np.arange(64)})
+    result = kind().fit_transform(array)
+    assert result.dims == ("lon", "lat") and result.lon.equals(array.lon)
+    assert_array_equal(result.T, kind().fit_transform(NOISY))
+
+
+@both
+def test_masked_values_have_no_influence(kind):
+    hole = np.zeros(TRUTH.shape, bool)
+    hole[16:28, 14:26] = True
+    with_nan = kind().fit_transform(np.where(hole, np.nan, NOISY))
+    masked = kind().fit_transform(np.ma.masked_array(np.where(hole, 1e9, NOISY), hole))
+    assert_array_equal(masked.mask, hole)
+    assert_array_equal(masked.data, with_nan)
+    assert_array_equal(with_nan[hole], -1 if kind is Segmenter else np.nan)
+    filled = kind(fill_missing=True).fit_transform(np.where(hole, np.nan, NOISY))
+    assert rmse(filled[hole], 1) < 0.5 and rmse(filled, TRUTH) < 0.2
+
+
+def test_a_gap_cuts_the_image_in_two():
+    y = noisy(TRUTH, 1)
+    y[30] = np.nan
+    model = known(Ising(0.6), 20).fit(y)
+    assert_allclose(model.predict_proba(y)[:30], model.predict_proba(y[:30]), atol=1e-6)
+
+
+@both
+def test_a_large_image_is_fitted_from_a_sample(kind, monkeypatch):
+    monkeypatch.setattr(kind, "_budget", 2**13)
+    truth = np.tile(TRUTH, (3, 3))
+    assert rmse(kind().fit_transform(noisy(truth, 0.4)), truth) < 0.18
+
+
+@both
+@pytest.mark.parametrize(
+    ("X", "params", "cause"),
+    [
+        (np.empty((0, 4)), {}, "empty"),
+        ([], {}, "empty"),
+        (NOISY + 1j, {}, "Complex"),
+        (np.where(TRUTH, np.inf, NOISY), {}, "infinity"),
+        (NOISY * np.nan, {}, "no data"),
+        (np.zeros((4, 4, 3)), {}, "zyx.*yxc.*nyx"),
+        (NOISY, {"axes": "yq"}, "axes='yq'"),
+        (NOISY, {"axes": "zyx"}, "names 3 axes"),
+        (NOISY, {"spacing": (1, 0)}, "spacing"),
+        (xr.DataArray(NOISY, dims=("y", "mystery")), {}, "mystery"),
+        (NOISY, {"likelihood": Gaussian(-1)}, "scale must be"),
+        (NOISY, {"likelihood": Cauchy(np.nan)}, "scale must be"),
+        (NOISY, {"stopping": FixedIterations(-1)}, "n_iter"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(kind, X, params, cause):
+    with pytest.raises(ValueError, match=cause):
+        kind(**params).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (Segmenter(Ising(-0.1)), "beta must be"),
+        (Segmenter(Ising(order=4)), "order"),
+        (Segmenter(Ising(stencil=[[1, 0, 0]])), "symmetric"),
+        (Segmenter(Ising(), solver=RecursiveFilter()), "RecursiveFilter cannot serve.*ICE, ICM"),
+        (Segmenter(FlexibleIsing(), solver=ICM()), "can: ICE"),
+        (Restorer(NSHP(), solver=ICE()), "can: RecursiveFilter"),
+        (Segmenter(NSHP()), "prior on labels"),
+        (Restorer(NSHP(innovation=Cauchy(-1))), "scale must be"),
+        (Restorer(solver=RecursiveFilter(scans=3)), "scans"),
+        (Segmenter(levels=(1, 1)), "distinct"),
+        (Segmenter(levels=(0, 1), n_classes=3), "levels needs"),
+        (Segmenter(n_classes=1), "n_classes"),
+        (Segmenter(tuning=BetaLadder(step=0)), "step"),
+        (Segmenter(likelihood=BinaryChannel(0.1), levels=(0, 1)), "one of the levels"),
+    ],
+    ids=repr,
+)
+def test_bad_models_are_refused_with_their_cause(model, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(NOISY)
+
+
+def test_a_constant_image():
+    flat = np.full((20, 20), 7.0)
+    assert_allclose(Restorer().fit_transform(flat), flat)
+    with pytest.raises(ValueError, match="1 distinct value"):
+        Segmenter().fit(flat)
