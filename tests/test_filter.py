@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, signal, stats
+from scipy import integrate, ndimage, signal, stats
 
 from mrfkit import Restorer
 from mrfkit.likelihoods import (
@@ -187,3 +187,11 @@ def test_a_likelihood_that_is_not_additive():
     clean = 20 + 30.0 * blobs()
     y = np.random.default_rng(0).poisson(clean)
     assert rmse(Restorer(NSHP(), Poisson()).fit_transform(y), clean) < 0.6 * rmse(y, clean)
+
+
+@pytest.mark.parametrize("innovation", [Gaussian(), Cauchy(), BernoulliLaplacian()], ids=repr)
+@pytest.mark.parametrize("sigma", [1e-5, 1e-3, 0.1, 1])
+def test_faint_noise_on_a_textured_image_is_harmless(innovation, sigma):
+    clean = CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 60), 1.5)
+    restored = Restorer(NSHP(1, innovation), Gaussian(sigma)).fit_transform(noisy(clean, sigma, 1))
+    assert rmse(restored, clean) < 1.2 * sigma

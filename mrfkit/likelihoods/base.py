@@ -223,7 +223,7 @@ class Density(Likelihood):
         draws = np.random.default_rng(0).choice(r, (384, 384, 1), p=mass)
         unit = noise_level(Image(draws, np.ones((384, 384), bool), (1.0, 1.0)))
         # A noise-free image still needs a positive scale to divide by.
-        level = noise_level(image) or 1e-6 * (robust_spread(image.pixels()) or 1)
+        level = max(noise_level(image), 1e-4 * robust_spread(thin(image.pixels(), 2**16))) or 1e-4
         return shaped.replace(scale=level / unit)
 
     def as_additive(self, y: Array) -> Additive:

@@ -90,7 +90,7 @@ class RecursiveFilter(Solver):
                 innovation, additive.density.replace(scale=1.0), y, w, 2 * vague**0.5
             )
         values[..., [0, 2]] /= np.sqrt(w + spread**2)[:, None, None]
-        values[..., [1, 4]] /= w[:, None, None]
+        values[..., [1, 3, 4]] /= w[:, None, None]
         first, second = w[:2].view(np.int64).tolist()
         table = MomentTable(values, nodes, first, second - first, spread)
         return self.replace(table_=table, unit_=float(unit), vague_=float(vague))

@@ -18,7 +18,7 @@ KNEE, COLUMNS = 4.0, 192
 
 @dataclass(frozen=True)
 class MomentTable:
-    """E g, Var g / w, E d, Var d and Cov(g, d) / w, for a prediction error y = g + d + noise.
+    """E g, Var g / w, E d, Var d / w and Cov(g, d) / w, for a prediction error g + d + noise.
 
     Rows are evenly spaced in the bits of w, the variance of g, which is a cheap logarithm. The
     means are stored divided by √(w + spread²), which makes them vary slowly from row to row.
@@ -50,14 +50,16 @@ class Window:
         # Slot `up * length + age` holds the pixel `up` rows above, that entered `age` steps ago.
         up = -offsets[:, 0]
         self.slots = up * length + np.where(up > 0, reach, 0) - offsets[:, 1]
-        self.theta = theta.astype(np.float32)
+        self.theta = theta
 
     def scan(self, y: Array, noise: Array, table: MomentTable, vague: float) -> Array:
         """Filter a plane of zero mean. Negative `noise` variances mark pixels with no data."""
         out = np.zeros(y.shape)
         shape = self.depth, self.ahead, self.length
         lookup = table.values, table.nodes, table.first_bits, table.step_bits, table.spread
-        _scan(y, noise, out, *shape, self.slots, self.theta, lookup, vague)
+        # Under faint noise, variances are small differences of large numbers.
+        theta = self.theta.astype(np.float32 if vague < 1e3 else np.float64)
+        _scan(y, noise, out, *shape, self.slots, theta, lookup, vague)
         return out
 
 
@@ -78,13 +80,13 @@ def _scan(
     size, slant = (depth + 1) * length, length + ahead
     stored = np.empty((height, width), np.float32)
     lanes = min(_LANES, height)
-    cross, moments = np.zeros((size, lanes), np.float32), np.zeros((5, lanes), np.float32)
+    cross, moments = np.zeros((size, lanes), theta.dtype), np.zeros((5, lanes), theta.dtype)
     seen, work = np.zeros((2, lanes)), np.zeros((5, lanes))
     # The state is a ring for each row of the window: slots are renamed, never moved.
     ring = np.empty(size, np.int64)
     for top in range(0, height, lanes):
         rows = min(lanes, height - top)
-        mean, cov = np.zeros((size, lanes)), np.zeros((size, size, lanes), np.float32)
+        mean, cov = np.zeros((size, lanes)), np.zeros((size, size, lanes), theta.dtype)
         for i in range(size):
             cov[i, i] = vague
         for step in range(width + ahead + length + slant * (rows - 1)):
@@ -171,8 +173,9 @@ def _look_up(
 ) -> None:
     """Fill `moments` with E g / w, (Var g − w) / w², E d, Var d and Cov(g, d) / w."""
     w, unit, error, down, column = work[0], work[1], work[2], work[3], work[4]
+    least = np.int64(first_bits).view(np.float64)
     for k in live:
-        w[k] = max(variance[k] + seen[1, k], 1e-12)
+        w[k] = max(variance[k] + seen[1, k], least)
         unit[k] = np.sqrt(w[k] + spread * spread)
         error[k] = (seen[0, k] - predicted[k]) / unit[k]
         place = (np.float64(w[k]).view(np.int64) - first_bits) / step_bits
@@ -196,5 +199,5 @@ def _look_up(
         moments[0, k] = inverse * (moments[0, k] * unit[k] if has_data else -predicted[k])
         moments[1, k] = inverse * (moments[1, k] - 1 if has_data else -1.0)
         moments[2, k] = moments[2, k] * unit[k] if has_data else 0.0
-        moments[3, k] = moments[3, k] if has_data else spread * spread
+        moments[3, k] = moments[3, k] * w[k] if has_data else spread * spread
         moments[4, k] = moments[4, k] if has_data else 0.0
