@@ -7,18 +7,20 @@ import numpy as np
 from mrfkit.component import Array
 from mrfkit.criteria import FixedIterations
 from mrfkit.criteria.base import Stage, run
-from mrfkit.image import Image, thin
+from mrfkit.image import Image
 from mrfkit.likelihoods import Clusters, Likelihood
 from mrfkit.noise import neighbour_correlation
 from mrfkit.priors import Potts
 from mrfkit.problems import Evidence, State
-from mrfkit.seeding import seed_levels, smoothed, squared_distances
+from mrfkit.seeding import first_classes, least_gap
 from mrfkit.solvers import ICE
 
 # A pull that keeps detail also believes in lone pixels of the wrong class, which drives the levels
 # apart. So the last sweep of an E-step is firmer.
 _PULL, _FIRM_PULL = 5.0, 8.0
 _SWEEPS, _ROUNDS = 10, 12
+# Residuals this correlated are not noise.
+_WHITE = 0.25
 
 
 def fit_classes(
@@ -32,13 +34,9 @@ def fit_classes(
     if levels is not None and not likelihood.unset():
         return likelihood, levels
     y, move = image.pixels().astype(float), levels is None
-    points = smoothed(image)
-    if levels is None:
+    if move:
         _require_distinct(y, n_classes)
-        if len(np.unique(thin(points, 4096), axis=0)) < n_classes or np.ptp(points) == 0:
-            points = y
-        levels = seed_levels(points, n_classes)
-    nearest = squared_distances(points, levels).argmin(axis=0)
+    levels, nearest, is_spatial = first_classes(image, n_classes, levels)
     weights = np.equal.outer(np.arange(n_classes), nearest).astype(float)
 
     template = likelihood if isinstance(likelihood, Clusters) else Clusters()
@@ -47,16 +45,24 @@ def fit_classes(
     labels[image.valid] = nearest
     state = State(labels)
     for _ in range(_ROUNDS):
-        evidence = Evidence.of(image, model, levels)
-        # Correlated noise repeats itself, so each pixel's word counts for less.
+        evidence = replace(Evidence.of(image, model, levels), guide=None)
         rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
-        tempered = replace(evidence, scores=evidence.scores / np.float32(1 + 4 * rho / (1.3 - rho)))
-        state = _sweep(tempered, _PULL, state, _SWEEPS)
-        weights = _sweep(tempered, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
+        whiteness = max(1 - rho / _WHITE, 0)
+        if is_spatial:
+            # Correlated noise repeats itself, so each pixel's word counts for less.
+            evidence = replace(evidence, scores=evidence.scores / np.float32(1 + 4 * rho / (1.3 - rho)))
+            state = _sweep(evidence, _PULL, state, _SWEEPS)
+            weights = _sweep(evidence, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
+        else:
+            shares = whiteness * np.log(weights.mean(axis=1) + 1e-6)
+            state = _sweep(replace(evidence, scores=evidence.biased(shares)), 0, state, 1)
+            weights = state.probabilities(n_classes)[:, image.valid]
         before, scale = levels, model.width
-        model, levels = template.step(y, weights, levels, move, model)
-        gap = np.sqrt(np.partition(squared_distances(levels, levels).ravel(), n_classes)[n_classes])
-        if np.abs(levels - before).max() < 0.01 * gap and abs(model.width / scale - 1) < 0.01:
+        model, levels = template.step(y, weights, levels, move, model, whiteness)
+        if (
+            np.abs(levels - before).max() < 0.01 * least_gap(levels)
+            and abs(model.width / scale - 1) < 0.02
+        ):
             break
 
     fitted: Likelihood = model
@@ -71,7 +77,10 @@ def fit_classes(
 
 
 def _sweep(evidence: Evidence, pull: float, start: State, count: int) -> State:
-    stage = Stage(Potts().with_pull(pull, evidence), FixedIterations(count))
+    stage = Stage(
+        Potts(order=None).suited(pull, evidence),
+        FixedIterations(count),
+    )
     return run([stage], ICE(), evidence, start=start).state
 
 
@@ -82,7 +91,7 @@ def _robust_start(
     expected = weights.T @ levels
     limit = 3 * np.quantile(np.abs(y - expected), 0.8, axis=0) + np.ptp(levels, axis=0)
     return template.step(
-        expected + np.clip(y - expected, -limit, limit), weights, levels, move, None
+        expected + np.clip(y - expected, -limit, limit), weights, levels, move, None, 0.0
     )
 
 

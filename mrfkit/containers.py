@@ -58,15 +58,17 @@ class _Source:
 class Batch:
     """The images in X, and the way back to X's container."""
 
-    def __init__(self, X: Any, axes: str | None, spacing: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, X: Any, axes: str | None, spacing: Sequence[float] | None = None, name: str = "X"
+    ) -> None:
         self._is_collection = isinstance(X, list | tuple) and any(
             getattr(item, "ndim", 0) > 0 for item in X
         )
         self._sources: list[_Source] = []
         self.images: list[Image] = []
         for item in X if self._is_collection else [X]:
-            values = _numbers(item)
-            source = _Source(item, _axes(item, values.ndim, axes), values.shape)
+            values = _numbers(item, name)
+            source = _Source(item, _axes(item, values.ndim, axes, name), values.shape)
             self._sources.append(source)
             self.images += _split(values, source, spacing)
         if len({(image.valid.ndim, image.n_channels) for image in self.images}) > 1:
@@ -113,7 +115,7 @@ def _is_labelled(item: Any) -> bool:
     return "xarray" in sys.modules and isinstance(item, sys.modules["xarray"].DataArray)
 
 
-def _numbers(item: Any, name: str = "X") -> Array:
+def _numbers(item: Any, name: str) -> Array:
     """Convert to floats, with NaN for no data, copying only where the type demands it."""
     is_masked = isinstance(item, np.ma.MaskedArray)
     raw = item.data if is_masked else item
@@ -136,18 +138,20 @@ def _numbers(item: Any, name: str = "X") -> Array:
     return values
 
 
-def _axes(item: Any, ndim: int, axes: str | None) -> str:
+def _axes(item: Any, ndim: int, axes: str | None, name: str) -> str:
     if axes is None and _is_labelled(item):
         if unknown := [d for d in item.dims if str(d).lower() not in _DIMENSIONS]:
             raise ValueError(f"The dimensions {unknown} are not understood; name them with axes=.")
         axes = "".join(_DIMENSIONS[str(d).lower()] for d in item.dims)
     if axes is None and ndim > 2:
         raise ValueError(
-            f"X has {ndim} dimensions, which could mean several things. Pass axes='zyx' for a "
+            f"{name} has {ndim} dimensions, which could mean several things. Pass axes='zyx' for a "
             "volume, axes='yxc' for channels, or axes='nyx' (or a list) for separate images."
         )
     if axes is None and ndim < 2:
-        raise ValueError("X is not an image. Reshape your data, or pass axes='x' for a signal.")
+        raise ValueError(
+            f"{name} is not an image. Reshape your data, or pass axes='x' for a signal."
+        )
     letters = "yx" if axes is None else axes.lower() if isinstance(axes, str) else "?"
     if set(letters) - set(_ORDER) or len(set(letters)) < len(letters) or not {*letters} & {*"zyx"}:
         raise ValueError(

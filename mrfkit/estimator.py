@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mrfkit.component import Component
 from mrfkit.compute import threads
 from mrfkit.containers import Batch
-from mrfkit.criteria import Convergence, Criterion, LeastRisk, StoppingRule, Tuning
+from mrfkit.criteria import Convergence, Criterion, FixedIterations, LeastRisk, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, Stage, run
 from mrfkit.image import Image, Sample
 from mrfkit.likelihoods import Likelihood
@@ -33,8 +33,9 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     """The template of both estimators, which fill in what labels and grey levels do differently."""
 
     _models: ClassVar[str]
-    #: `fit` learns from at most this many pixels.
+    #: `fit` learns from about this many pixels at most, in tiles of this side.
     _budget: ClassVar[int] = 2**19
+    _tile: ClassVar[int] = 128
 
     def __init__(
         self,
@@ -68,8 +69,8 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         """List the priors, likelihoods and solvers to use where none is given, best first."""
 
     @abstractmethod
-    def _fit_likelihood(self, likelihood: Likelihood, image: Image) -> None:
-        """Set `likelihood_`, and whatever else describes the data."""
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
+        """Set `likelihood_` and its like. Return the images, `_prepared`, and their `_sample`."""
 
     @abstractmethod
     def _problem(self, image: Image) -> Problem:
@@ -79,9 +80,21 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     def _output(self, batch: Batch, states: Sequence[State]) -> Any:
         """Turn the final states into the user's container."""
 
+    def _adjustable_priors(self) -> list[Any]:
+        """List the priors that a nested parameter such as `prior__beta` may refer to."""
+        return self._defaults()["prior"]
+
     def _examples(self, batch: Batch, clean: Any) -> list[Image]:
         """Read the `clean` argument of `fit`."""
-        return Batch(clean, self.axes, self.spacing).images
+        return Batch(clean, self.axes, self.spacing, "clean").images
+
+    def _prepared(self, image: Image) -> Image:
+        """Take out whatever belongs to one image and not to the model."""
+        return image
+
+    def _sample(self, images: Sequence[Image]) -> Image:
+        images = [image for image in images if image.valid.any()]
+        return Sample.of(images, self._budget, self._tile).image(images)
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         """List what `history_` records."""
@@ -108,12 +121,15 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         suited = ((prior, solver) for prior in priors for solver in solvers if solver.serves(prior))
         prior, solver = next(suited, (priors[0], solvers[0]))
         solver.require(prior)
-        usual = {"likelihood": defaults["likelihood"][0], "stopping": Convergence()}
+        tolerance = solver.tolerance
+        stopping = FixedIterations(10**9) if tolerance is None else Convergence(tolerance)
+        usual = {"likelihood": defaults["likelihood"][0], "stopping": stopping}
         return usual | {"tuning": LeastRisk()} | parts | {"prior": prior, "solver": solver}
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A nested one, such as `prior__beta`, creates its default component."""
         defaults = self._defaults() | {"stopping": [Convergence()], "tuning": [LeastRisk()]}
+        defaults["prior"] = self._adjustable_priors()
         for key in list(params):
             name, _, inner = key.partition("__")
             if inner and name in defaults and params.get(name, getattr(self, name)) is None:
@@ -122,19 +138,19 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         super().set_params(**params)
         return self
 
-    def _fit(self, batch: Batch, clean: Any) -> Run:
+    def _fit(self, batch: Batch, y: Any, clean: Any) -> tuple[State, list[Image]]:
+        """Fit, and return the first image's result along with the other images, prepared."""
         parts = self._components()
-        images = [image for image in batch.images if image.valid.any()]
-        if not images:
-            raise ValueError("X has no data: every pixel is NaN or masked.")
         examples = None if clean is None else self._examples(batch, clean)
+        for name, given in (("X", batch.images), ("clean", examples or batch.images)):
+            if not any(image.valid.any() for image in given):
+                raise ValueError(f"{name} has no data: every pixel is NaN or masked.")
         self.__dict__.pop("plan_", None)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
-        self.n_features_in_ = batch.table_width or images[0].n_channels
-        self._layout = images[0].valid.ndim, images[0].n_channels
+        self.n_features_in_ = batch.table_width or batch.images[0].n_channels
+        self._layout = batch.images[0].valid.ndim, batch.images[0].n_channels
 
-        sample = Sample.of(images, self._budget).image(images)
-        self._fit_likelihood(parts["likelihood"], sample)
+        (first, *others), sample = self._learn(parts["likelihood"], batch, y)
         problem = self._problem(sample)
         stage = Stage(parts["prior"].fit(problem, examples), parts["stopping"])
         self.solver_ = parts["solver"].fit(stage.prior, problem)
@@ -142,21 +158,26 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         plan = parts["tuning"].search(stage, self.solver_, problem) if is_open else Plan([stage])
         self.prior_ = plan.stages[-1].prior
 
-        criteria = self._criteria(batch.images[0], examples[0] if examples else None)
-        outcome = self._solve(batch.images[0], plan, criteria)
+        outcome = self._solve(first, plan, self._criteria(first, examples[0] if examples else None))
         self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
         self.n_iter_, self.stop_reason_ = outcome.n_iter, plan.reason or outcome.reason
         self.plan_ = plan
-        return outcome
+        return outcome.state, others
 
     def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
         problem = self._problem(image)
         return run(plan.stages, self.solver_, problem, criteria, verbose=bool(self.verbose))
 
-    def _accept(self, X: Any) -> Batch:
+    def _read(self, X: Any, extras: dict[str, Any]) -> Batch:
+        """Read X, along with the arrays that go with it."""
+        if extras:
+            raise TypeError(f"{type(self).__name__} got unexpected arguments {sorted(extras)}.")
+        return Batch(X, self.axes, self.spacing)
+
+    def _accept(self, X: Any, extras: dict[str, Any] | None = None) -> Batch:
         """Read X for a fitted estimator."""
         check_is_fitted(self, "plan_")
-        batch = Batch(X, self.axes, self.spacing)
+        batch = self._read(X, extras or {})
         ndim, channels = batch.images[0].valid.ndim, batch.images[0].n_channels
         if batch.table_width not in (None, self.n_features_in_):
             raise ValueError(
@@ -172,35 +193,38 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
             )
         return batch
 
-    def fit(self, X: Any, y: Any = None, *, clean: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, clean: Any = None, **extras: Any) -> Self:
         """Estimate whatever was left unset.
 
         Parameters
         ----------
         X : array-like, DataArray, or a list of them
             Noisy images. NaN and masked pixels are no data.
-        y : ignored
+        y : array-like, optional
+            Labels for a supervised likelihood, with −1 for unlabelled. Otherwise ignored.
         clean : array-like, optional
             The truth. A prior that can learn from examples does so, and a `Segmenter` records its
             misclassification rate in `history_`.
+        **extras : array-like
+            For a `Segmenter`, `pinned` and `guide`.
         """
         with threads(self.n_jobs):
-            self._fit(Batch(X, self.axes, self.spacing), clean)
+            self._fit(self._read(X, extras), y, clean)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, **extras: Any) -> Any:
         """Apply the fitted model to images of any size. The result has X's container."""
-        batch = self._accept(X)
+        batch = self._accept(X, extras)
         with threads(self.n_jobs):
-            return self._output(batch, [self._solve(i, self.plan_).state for i in batch.images])
-
-    def fit_transform(self, X: Any, y: Any = None, *, clean: Any = None) -> Any:
-        """Return `fit(X).transform(X)`, without solving the first image twice."""
-        batch = Batch(X, self.axes, self.spacing)
-        with threads(self.n_jobs):
-            states = [self._fit(batch, clean).state]
-            states += [self._solve(image, self.plan_).state for image in batch.images[1:]]
+            states = [self._solve(self._prepared(i), self.plan_).state for i in batch.images]
             return self._output(batch, states)
+
+    def fit_transform(self, X: Any, y: Any = None, *, clean: Any = None, **extras: Any) -> Any:
+        """Return `fit(X).transform(X)`, without solving the first image twice."""
+        batch = self._read(X, extras)
+        with threads(self.n_jobs):
+            first, others = self._fit(batch, y, clean)
+            return self._output(batch, [first, *(self._solve(i, self.plan_).state for i in others)])
 
     @property
     def schedule_(self) -> list[tuple[Any, int | None]]:

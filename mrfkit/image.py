@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -26,11 +26,14 @@ class Image:
         False where there is no data. The values there mean nothing.
     spacing : tuple of float
         The size of a pixel along each axis.
+    extras : dict of ndarray
+        Arrays that go with the image pixel for pixel, by name.
     """
 
     values: Array
     valid: Array
     spacing: tuple[float, ...]
+    extras: dict[str, Array] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,14 +48,20 @@ class Image:
         flat = self.values.reshape(-1, self.n_channels)
         return flat if self.valid.all() else np.compress(self.valid.ravel(), flat, axis=0)
 
-    def crop(self, window: Window) -> "Image":
-        return replace(self, values=self.values[window], valid=self.valid[window])
-
 
 def nearest_valid(valid: Array) -> tuple[Array, ...]:
     """Index, for each pixel, the nearest valid one."""
     index = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
     return tuple(index)
+
+
+def block_sums(array: Array, side: int) -> Array:
+    """Add up blocks of `side` pixels along every axis. The last blocks may be smaller."""
+    for axis, n in enumerate(array.shape):
+        array = np.add.reduceat(
+            array, np.arange(0, n, side), axis, np.result_type(array, np.float32)
+        )
+    return array
 
 
 def thin(rows: Array, limit: int) -> Array:
@@ -74,20 +83,28 @@ class Sample:
     windows: list[tuple[int, Window]]
 
     @classmethod
-    def of(cls, images: Sequence[Image], budget: int) -> "Sample":
+    def of(cls, images: Sequence[Image], budget: int, side: int) -> "Sample":
+        """Take whole images if they fit the budget, or else tiles of about `side` pixels across."""
         widest = np.max([image.shape for image in images], axis=0)[1:].prod()
         if sum(image.shape[0] for image in images) * widest <= budget:
             return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
-        side = round((budget / 16) ** (1 / images[0].valid.ndim))
         tiles = [
-            (i, window)
-            for i, image in enumerate(images)
-            for window in _tiles(image.shape, side)
-            if image.valid[window].any()
+            (i, window) for i, image in enumerate(images) for window in _tiles(image.shape, side)
         ]
-        filled = np.mean([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
-        count = min(int(budget / filled), 64 if filled > 1024 else 1024)
-        return cls([tiles[i] for i in thin(np.arange(len(tiles)), count)])
+        tiles = [tiles[i] for i in thin(np.arange(len(tiles)), 2**14)]
+        counts = np.array([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
+        # Nearly empty tiles cost as much as full ones.
+        usable = np.flatnonzero(counts >= counts.max() / 8)
+        size = max(images[i].valid[window].size for i, window in tiles)
+        chosen = set(thin(usable, int(np.clip(budget // size, 1, 1024))))
+        if len(chosen) < len(usable):
+            # A rare class is likely to be in the darkest or the brightest tile.
+            means = [
+                images[i].values[w].mean(where=images[i].valid[w][..., None])
+                for i, w in (tiles[t] for t in usable)
+            ]
+            chosen |= {usable[np.argmin(means)], usable[np.argmax(means)]}
+        return cls([tiles[i] for i in sorted(chosen)])
 
     def mosaic(self, arrays: Sequence[Array], fill: float = 0) -> Array:
         """Cut the windows from one array an image, and join them along the first axis."""
@@ -105,9 +122,16 @@ class Sample:
         first, window = self.windows[0]
         ordinary = images[first].values[window].flat[0]
         values = self.mosaic([image.values for image in images], ordinary)
-        return Image(values, self.mosaic([image.valid for image in images]), images[0].spacing)
+        extras = {
+            name: self.mosaic([i.extras[name] for i in images], -1) for name in images[0].extras
+        }
+        return Image(
+            values, self.mosaic([image.valid for image in images]), images[0].spacing, extras
+        )
 
 
 def _tiles(shape: tuple[int, ...], side: int) -> list[Window]:
+    # A tile holds about side² pixels in any dimension.
+    side = round(side ** (2 / max(sum(n > 1 for n in shape), 1)))
     edges = [np.linspace(0, n, math.ceil(n / side) + 1).astype(int) for n in shape]
     return list(product(*(list(map(slice, edge[:-1], edge[1:])) for edge in edges)))

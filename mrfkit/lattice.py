@@ -24,11 +24,17 @@ class Couplings:
         The cost of disagreeing with each.
     gains : ndarray of shape (n, *shape), optional
         A factor on each weight at each pixel.
+    costs : ndarray of shape (n_classes, n_classes), optional
+        A factor on the weight for each pair of classes; 1 for all unlike pairs by default.
+    bias : ndarray of shape (n_classes,), optional
+        What each class gains at every pixel.
     """
 
     offsets: Array
     weights: Array
     gains: Array | None = None
+    costs: Array | None = None
+    bias: Array | None = None
 
     def __post_init__(self) -> None:
         is_sorted = self.offsets.tolist() == sorted(self.offsets.tolist())
@@ -40,6 +46,18 @@ class Couplings:
     def switched_off(self) -> "Couplings":
         """Return couplings under which a sweep is the pointwise rule."""
         return replace(self, weights=np.zeros_like(self.weights))
+
+    def energy(self, labels: Array) -> float:
+        """Add up the cost of a labelling, in which negative labels are no data."""
+        total = 0.0 if self.bias is None else -self.bias[labels[labels >= 0]].sum()
+        for j, offset in enumerate(self.offsets[: len(self.offsets) // 2]):
+            here, there = pairs(offset, labels.shape)
+            a, b = labels[here], labels[there]
+            cost = (a != b if self.costs is None else self.costs[a, b]) * ((a >= 0) & (b >= 0))
+            total += self.weights[j] * (
+                cost if self.gains is None else cost * self.gains[j][here]
+            ).sum(dtype=float)
+        return float(total)
 
 
 def neighbours(order: int, ndim: int) -> tuple[Array, Array]:

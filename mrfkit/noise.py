@@ -31,7 +31,11 @@ def noise_level(image: Image) -> float:
     low, high = np.split(power, [power.shape[1] // 2], axis=1)
     # A block that is exactly flat is saturated or padded, and says nothing of the rest.
     varied = np.ptp(blocks, axis=axes) > 0
-    if not varied.any():
+    # Nor is there noise where even the blocks that vary are mostly flat: that is a drawing.
+    if (
+        not varied.any()
+        or np.median((np.diff(blocks[varied].reshape(varied.sum(), -1)) == 0).mean(axis=1)) > 0.7
+    ):
         return 0.0
     plainest = np.argsort(low[varied].sum(axis=1), kind="stable")
     enough = max(len(plainest) // 4, 2000 // high.shape[1]) if low.size else None
@@ -59,7 +63,7 @@ def robust_spread(values: Array) -> float:
 
 def neighbour_correlation(residuals: Array, labels: Array) -> float:
     """Correlate residuals (*shape, channels) between adjacent pixels of one label; 0 at least."""
-    limit = 3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0) + 1e-300
+    limit = 3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0).astype(float) + 1e-100
     clipped = np.clip(residuals / limit, -1, 1).astype(np.float32)
     product = power = 0.0
     for offset in np.eye(labels.ndim, dtype=int):

@@ -1,15 +1,17 @@
 """What a solver is given (`Evidence` or `Observation`) and what it gives back (`State`)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.image import Image
+from mrfkit.image import Image, nearest_valid
 from mrfkit.likelihoods import Likelihood
+from mrfkit.likelihoods.base import Additive
 
 #: The log-odds of a certainty. No neighbourhood outweighs it, and sums of it stay finite.
 CERTAIN = 1e6
@@ -52,12 +54,18 @@ class Evidence:
         The size of a pixel along each axis.
     seed : int
         For a solver that draws random numbers.
+    guide : ndarray of shape (*shape, n_channels), optional
+        An image whose edges are where labels are likely to change.
+    shares : ndarray of shape (n_classes,), optional
+        Class frequencies that are already in the scores, as in a classifier's output.
     """
 
     scores: Array
     active: Array
     spacing: tuple[float, ...]
     seed: int = 0
+    guide: Array | None = None
+    shares: Array | None = None
     measure: Callable[[], Intensities] | None = field(default=None, repr=False)
 
     @classmethod
@@ -79,6 +87,8 @@ class Evidence:
             np.ascontiguousarray(image.valid),
             image.spacing,
             seed,
+            image.extras.get("guide"),
+            getattr(likelihood, "shares_", None),
             lambda: Intensities.measure(image.pixels(), levels, likelihood),
         )
 
@@ -96,6 +106,33 @@ class Evidence:
         if len(self.scores) > 1:
             return self.scores
         return np.asarray(np.minimum(np.concatenate([-self.scores, self.scores]), 0))
+
+    def biased(self, bias: Array | None) -> Array:
+        """Return the scores, with a constant added for each class."""
+        if bias is None:
+            return self.scores
+        shift = (np.diff(bias) if len(self.scores) == 1 else bias).astype(np.float32)
+        return np.asarray(self.scores + shift.reshape(-1, *(1,) * self.active.ndim))
+
+    def pinned(self, labels: Array) -> "Evidence":
+        """Make certain of the pixels whose `labels` are not negative."""
+        certain = np.float32(CERTAIN) * State(labels).beliefs(self.n_classes)
+        certain -= np.float32(CERTAIN * (len(certain) > 1))
+        return replace(
+            self,
+            scores=np.where(labels >= 0, certain, self.scores),
+            active=self.active | (labels >= 0),
+        )
+
+    def exempting(self, classes: Array) -> "Evidence":
+        """Give these classes to just the pixels whose own scores say so."""
+        best = self.log_likelihood.argmax(axis=0)
+        if self.n_classes == 2 and len(classes):
+            return self.pinned(np.where(self.active, best, -1))
+        barred = replace(
+            self, scores=self.biased(-CERTAIN * np.isin(np.arange(self.n_classes), classes))
+        )
+        return barred.pinned(np.where(np.isin(best, classes) & self.active, best, -1))
 
     @cached_property
     def n_active(self) -> int:
@@ -116,6 +153,16 @@ class Observation:
     likelihood: Likelihood
     seed: int = 0
 
+    @cached_property
+    def additive(self) -> Additive:
+        """The observations, as the true image plus noise."""
+
+        def pilot() -> Array:
+            filled = self.image.values[nearest_valid(self.image.valid)]
+            return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=range(filled.ndim - 1)))
+
+        return self.likelihood.as_additive(self.image.values, pilot)
+
 
 @dataclass(frozen=True)
 class State:
@@ -126,7 +173,7 @@ class State:
     estimate : ndarray
         Labels, with −1 at inactive pixels, or grey levels of shape (*shape, n_channels).
     change : float
-        The largest change at any pixel: in a probability, for labels.
+        The mean change since the last iteration: in a pixel's probabilities, for labels.
     belief : ndarray of shape (planes, *shape), optional
         For two classes one plane, 2p − 1. For more, the probability of each class. It may be a
         function that computes this; read it through `beliefs` or `probabilities`.
@@ -135,6 +182,12 @@ class State:
     estimate: Array
     change: float = np.inf
     belief: Array | Callable[[], Array] | None = None
+
+    @classmethod
+    def of(cls, belief: Array, active: Array, change: float = np.inf) -> "State":
+        """Label each active pixel by its most probable class."""
+        best = (belief[0] > 0).view(np.int8) if len(belief) == 1 else belief.argmax(axis=0)
+        return cls(np.where(active, best, -1), change, belief)
 
     def beliefs(self, n_classes: int) -> Array:
         """Return `belief`, or certainty in the labels if the solver gave none."""

@@ -66,8 +66,10 @@ class Restorer(FieldEstimator):
     def _defaults(self) -> dict[str, list[Any]]:
         return {"prior": [NSHP()], "likelihood": [Gaussian()], "solver": [RecursiveFilter(scans=8)]}
 
-    def _fit_likelihood(self, likelihood: Likelihood, image: Image) -> None:
-        self.likelihood_ = likelihood.fit_noise(image)
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
+        sample = self._sample(batch.images)
+        self.likelihood_ = likelihood.fit_noise(sample)
+        return batch.images, sample
 
     def _problem(self, image: Image) -> Observation:
         return Observation(image, self.likelihood_, self.seed_)
@@ -86,7 +88,8 @@ class Restorer(FieldEstimator):
 
         The noise level for this is measured on X, so candidates can differ in their own.
         """
-        self._accept(X)
+        if not any(image.valid.any() for image in self._accept(X).images):
+            return 0.0  # A band without data must not spoil a search.
         return psnr_scorer(self, X)
 
     def __sklearn_tags__(self) -> Any:

@@ -1,53 +1,76 @@
 """A first guess at the classes, for EM to start from."""
 
+from functools import partial
+
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.image import Image
+from mrfkit.image import Image, thin
 from mrfkit.lattice import neighbours, pairs
 from mrfkit.noise import robust_spread
 
+# Levels this many deviations apart are classes. Splitting mere noise in two gives about 3.
+_DISTINCT = 4.0
 _WIDTHS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 
 
-def smoothed(image: Image) -> Array:
-    """List the valid pixels, with outliers and as much noise as is safe taken out.
+def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[Array, Array, bool]:
+    """Return levels, a label for each valid pixel, and whether neighbours can help to refine them.
 
-    Strong noise hides the classes from a histogram. The blur is the one that best predicts each
-    pixel from the others.
+    The classes are sought in the values themselves, then in a blurred copy, and if blurring finds
+    nothing, among lone extreme values as well.
     """
-    centre = image.pixels()[0]
-    channels = [
-        _tamed((plane - c).astype(np.float32), image.valid)
-        for plane, c in zip(np.moveaxis(image.values, -1, 0), centre, strict=True)
-    ]
-    values, mask = np.stack(channels) * image.valid, image.valid.astype(np.float32)
-    axes = tuple(range(-mask.ndim, 0))
-    best, least = values[:, image.valid], np.inf
+    centre, values = image.pixels()[0].astype(float), tamed(image)
+
+    def classify(points: Array) -> tuple[Array, Array, float]:
+        means = seed_levels(points, n_classes) if levels is None else levels - centre
+        labels = nearest(points, means)
+        return means + centre, labels, separation(means, points - means[labels])
+
+    found, labels, apart = classify(values[:, image.valid].T)
+    if apart > _DISTINCT:
+        return found, labels, False
+    if (blurred := _blurred(values, image)) is not None:
+        return *classify(blurred)[:2], True
+    return *classify(image.pixels() - centre)[:2], False
+
+
+def _blurred(values: Array, image: Image) -> Array | None:
+    """Blur as much as best predicts each pixel from the others; None if the mean does as well."""
+    raw, mask = values[:, image.valid], image.valid.astype(np.float32)
+    best, least = None, raw.var(axis=1, dtype=float).mean()
     for width in _WIDTHS:
         widths = width * min(image.spacing) / np.array(image.spacing)
-
-        def blur(array: Array, widths: Array = widths) -> Array:
-            return np.asarray(
-                ndimage.gaussian_filter(array, widths, mode="constant", axes=axes, truncate=3)
-            )
-
+        blur = partial(
+            ndimage.gaussian_filter,
+            sigma=widths,
+            mode="constant",
+            axes=range(-mask.ndim, 0),
+            truncate=3,
+        )
         total, weight = blur(values)[:, image.valid], blur(mask)[image.valid]
         own = blur(np.ones((1,) * mask.ndim, np.float32)).item()
-        raw = values[:, image.valid]
         error = np.mean(
             np.square((total - own * raw) / np.maximum(weight - own, 1e-4) - raw), dtype=float
         )
-        if error >= least:
+        if error < least:
+            best, least = (total / weight).T, error
+        elif best is not None:
             break
-        best, least = total / weight, error
-    return np.asarray(best.T + centre.astype(float))
+    return best
+
+
+def tamed(image: Image) -> Array:
+    """Return the channels, first, without outliers and relative to the first valid pixel."""
+    planes = np.moveaxis(image.values - image.pixels()[0], -1, 0).astype(np.float32)
+    return np.asarray(np.stack([_tamed(plane, image.valid) for plane in planes]) * image.valid)
 
 
 def _tamed(values: Array, valid: Array) -> Array:
     """Remove extreme values that stand alone. Extreme values that keep company are a class."""
-    centre, spread = np.median(values[valid]), robust_spread(values[valid])
+    some = thin(values[valid], 2**13)
+    centre, spread = np.median(some), robust_spread(some)
     for sign in (1, -1):
         signed = sign * (values - centre)
         extreme = valid & (signed > 4 * spread)
@@ -77,9 +100,9 @@ def seed_levels(points: Array, n_classes: int) -> Array:
     unit = np.where(unit > 0, unit, 1)
     points = (points - centre) / unit
     # Far points are drawn more often and weighted less, so that a rare class is in the draw.
-    chance = 1 + (points**2).mean(axis=1)
+    chance = 1 + (points**2).mean(axis=1, dtype=float)
     drawn = np.searchsorted(
-        np.cumsum(chance), (np.arange(2048) + rng.random(2048)) * chance.sum() / 2048
+        np.cumsum(chance), (np.arange(1024) + rng.random(1024)) * chance.sum() / 1024
     )
     points, weights = points[drawn], 1 / chance[drawn]
     weights /= weights.sum()
@@ -88,13 +111,33 @@ def seed_levels(points: Array, n_classes: int) -> Array:
     order = np.argsort(along)
     quantiles = np.searchsorted(np.cumsum(weights[order]), (np.arange(n_classes) + 0.5) / n_classes)
     starts = [points[order[quantiles]]] + [_spread_out(points, n_classes, rng) for _ in range(5)]
-    fits = [_round_mixture(points, weights, start) for start in starts]
-    return np.asarray(max(fits, key=lambda fit: fit[0])[1] * unit + centre)
+    return np.asarray(_round_mixture(points, weights, np.array(starts)) * unit + centre)
 
 
 def squared_distances(points: Array, means: Array) -> Array:
     """Return the squared distance from each mean (rows) to each point (columns)."""
     return np.stack([np.square(points - mean).sum(axis=1) for mean in means])
+
+
+def nearest(points: Array, means: Array) -> Array:
+    """Label each point by its nearest mean."""
+    if points.shape[1] > 1:
+        return np.asarray(squared_distances(points, means).argmin(axis=0))
+    order = np.argsort(means[:, 0])
+    rank = np.zeros(len(points), np.intp)
+    for boundary in (means[order[1:], 0] + means[order[:-1], 0]) / 2:
+        rank += points[:, 0] > boundary
+    return order.take(rank)
+
+
+def least_gap(levels: Array) -> float:
+    """Return the distance between the two closest levels."""
+    return float(np.sqrt(np.sort(squared_distances(levels, levels), axis=None)[len(levels)]))
+
+
+def separation(levels: Array, residuals: Array) -> float:
+    """Return the least gap between levels, in units of the residuals' deviation."""
+    return least_gap(levels) / (float(np.sqrt(np.mean(residuals**2, dtype=float))) or 1e-300)
 
 
 def _spread_out(points: Array, count: int, rng: np.random.Generator) -> Array:
@@ -105,14 +148,25 @@ def _spread_out(points: Array, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(means)
 
 
-def _round_mixture(points: Array, weights: Array, means: Array) -> tuple[float, Array]:
-    distances = squared_distances(points, means)
-    members = weights * (distances == distances.min(axis=0))
-    for _ in range(15):
-        shares = members.sum(axis=1, keepdims=True) + 1e-12
+def _round_mixture(points: Array, weights: Array, means: Array) -> Array:
+    """Run EM from all the starts in `means` (starts, classes, channels), and keep the likeliest."""
+    norms, channels = (points**2).sum(axis=1), points.shape[1]
+
+    def distances(means: Array) -> Array:
+        return np.asarray(
+            np.maximum(norms - 2 * means @ points.T + (means**2).sum(-1)[..., None], 0)
+        )
+
+    squared = distances(means)
+    members = weights * (squared == squared.min(axis=1, keepdims=True))
+    for _ in range(12):
+        shares = members.sum(axis=2, keepdims=True) + 1e-12
         means = members @ points / shares
-        distances = squared_distances(points, means)
-        variance = (members * distances).sum() / points.shape[1] + 1e-8
-        joint = np.log(shares) - distances / (2 * variance) - points.shape[1] / 2 * np.log(variance)
-        members = weights * special.softmax(joint, axis=0)
-    return float(weights @ np.logaddexp.reduce(joint)), means
+        squared = distances(means)
+        variance = (members * squared).sum(axis=(1, 2), keepdims=True) / channels + 1e-8
+        joint = np.log(shares) - channels / 2 * np.log(variance) - squared / (2 * variance)
+        best = joint.max(axis=1, keepdims=True)
+        odds = np.exp(np.maximum(joint - best, -50))
+        total = odds.sum(axis=1, keepdims=True)
+        members = odds * (weights / total)
+    return np.asarray(means[((best + np.log(total)) @ weights).argmax()])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from mrfkit.compute import threads
 from mrfkit.containers import Batch
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, run
-from mrfkit.criteria.risk import predict_hidden, surprise
+from mrfkit.criteria.risk import own_risk
 from mrfkit.estimator import FieldEstimator
-from mrfkit.image import Image, Sample, nearest_valid
+from mrfkit.image import Image, nearest_valid
+from mrfkit.labels import class_indices, label_array, labelled_pixels
 from mrfkit.likelihoods import Clusters, Likelihood
 from mrfkit.priors import Potts, Prior
 from mrfkit.problems import Evidence, State
-from mrfkit.solvers import ICE, Solver
+from mrfkit.shading import find_shading
+from mrfkit.solvers import ICE, Gibbs, Solver
 
 
 class Segmenter(FieldEstimator):
@@ -45,6 +48,11 @@ class Segmenter(FieldEstimator):
     levels : array-like of shape (n_classes,) or (n_classes, n_channels), optional
         The true value of each class, in the order of the labels. Estimated if unset, and then
         sorted from dark to bright.
+    shading : bool, default=True
+        Estimate each image's smooth shading, if it has any, and take it out. Given `levels` switch
+        this off, as does a likelihood that is not a `Density`.
+    exempt : sequence of labels, optional
+        Classes that are not smoothed, such as roads: a pixel has one if its own data say so.
     axes, spacing, n_jobs, random_state, verbose
         As for `Restorer`.
     fill_missing : bool, default=False
@@ -55,6 +63,8 @@ class Segmenter(FieldEstimator):
     prior_, likelihood_, solver_
         Fitted copies of the components.
     levels_ : ndarray of shape (n_classes,) or (n_classes, n_channels)
+    classes_ : ndarray
+        The labels: 0, 1, … or a `Classifier`'s own.
     schedule_ : list of (beta, sweeps)
         The stages that `transform` replays.
     n_iter_ : int
@@ -62,6 +72,12 @@ class Segmenter(FieldEstimator):
     history_ : dict of ndarray
         The run on the first image, from its start (entry 0): "change", "d_bw", "boundary_ratio",
         "q", and "misclassification_rate" if `fit` was given `clean`.
+
+    Notes
+    -----
+    `fit` and the methods that apply the model take two more arrays of the image's shape. `pinned`
+    holds labels that are known, and −1 elsewhere. `guide` is an image of any number of channels,
+    last, across whose edges labels change more freely.
 
     Examples
     --------
@@ -71,6 +87,7 @@ class Segmenter(FieldEstimator):
     """
 
     _models = "labels"
+    _budget, _tile = 2**17, 64
 
     def __init__(
         self,
@@ -82,6 +99,8 @@ class Segmenter(FieldEstimator):
         *,
         n_classes: int | None = None,
         levels: ArrayLike | None = None,
+        shading: bool = True,
+        exempt: Sequence[Any] | None = None,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
         fill_missing: bool = False,
@@ -104,9 +123,14 @@ class Segmenter(FieldEstimator):
         )
         self.n_classes = n_classes
         self.levels = levels
+        self.shading = shading
+        self.exempt = exempt
 
     def _defaults(self) -> dict[str, list[Any]]:
-        return {"prior": [Potts()], "likelihood": [Clusters()], "solver": [ICE()]}
+        return {"prior": [Potts(order=None)], "likelihood": [Clusters()], "solver": [ICE()]}
+
+    def _adjustable_priors(self) -> list[Any]:
+        return [Potts()]
 
     @property
     def _levels(self) -> Array:
@@ -126,15 +150,68 @@ class Segmenter(FieldEstimator):
             raise ValueError(f"levels must be finite and distinct, got {self.levels}.")
         return levels
 
-    def _fit_likelihood(self, likelihood: Likelihood, image: Image) -> None:
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
         check_count("n_classes", 2 if self.n_classes is None else self.n_classes, 2)
-        levels = self._given_levels(image.n_channels)
-        count = (self.n_classes or 2) if levels is None else len(levels)
-        self.likelihood_, levels = fit_classes(image, likelihood, count, levels)
-        self.levels_: Array = levels[:, 0] if image.n_channels == 1 else levels
+        self._shades = self.shading and self.levels is None and likelihood.allows_shading
+        self._exposure: Array | None = None
+        if not likelihood.has_levels:
+            sample = self._sample(batch.images)
+            labelled = (
+                labelled_pixels(batch, y) if likelihood.is_supervised and y is not None else None
+            )
+            self.likelihood_ = likelihood.learn(sample.pixels(), labelled)
+            self.classes_: Array = self.likelihood_.classes_  # type: ignore[attr-defined]
+            self.levels_: Array = np.arange(len(self.classes_), dtype=float)
+            if self.levels is not None or self.n_classes not in (None, len(self.classes_)):
+                raise ValueError(
+                    f"{type(likelihood).__name__} has {len(self.classes_)} classes of its own: "
+                    "leave n_classes and levels unset."
+                )
+            return batch.images, sample
+        levels = self._given_levels(batch.images[0].n_channels)
+        self.classes_ = np.arange(
+            (self.n_classes or 2) if levels is None else len(levels), dtype=np.int32
+        )
+        images = [self._prepared(image, learn=True) for image in batch.images]
+        sample = self._sample(images)
+        self.likelihood_, levels = fit_classes(sample, likelihood, len(self.classes_), levels)
+        self.levels_ = levels[:, 0] if sample.n_channels == 1 else levels
+        return images, sample
+
+    def _prepared(self, image: Image, learn: bool = False) -> Image:
+        shading = find_shading(image, len(self.classes_)) if self._shades else None
+        if shading is None:
+            return image
+        if learn and self._exposure is None:
+            self._exposure = shading.levels
+        return shading.matched(self._levels if self._exposure is None else self._exposure).remove(
+            image
+        )
+
+    def _read(self, X: Any, extras: dict[str, Any]) -> Batch:
+        batch = super()._read(X, {k: v for k, v in extras.items() if k not in ("pinned", "guide")})
+        if extras.get("pinned") is not None:
+            for image, pinned in zip(
+                batch.images, batch.align(extras["pinned"], "pinned"), strict=True
+            ):
+                image.extras["pinned"] = label_array(pinned, "pinned")
+        if extras.get("guide") is not None:
+            for image, guide in zip(
+                batch.images, batch.align(extras["guide"], "guide", None), strict=True
+            ):
+                image.extras["guide"] = guide.values[nearest_valid(guide.valid)]
+        return batch
 
     def _problem(self, image: Image) -> Evidence:
-        return Evidence.of(image, self.likelihood_, self._levels, self.seed_)
+        evidence = Evidence.of(image, self.likelihood_, self._levels, self.seed_)
+        if self.exempt is not None:
+            exempt = class_indices(np.ravel(self.exempt), self.classes_, "exempt")
+            evidence = evidence.exempting(exempt)
+        if "pinned" in image.extras:
+            evidence = evidence.pinned(
+                class_indices(image.extras["pinned"], self.classes_, "pinned")
+            )
+        return evidence
 
     def _examples(self, batch: Batch, clean: Any) -> list[Image]:
         return batch.align(clean, "clean")
@@ -144,9 +221,7 @@ class Segmenter(FieldEstimator):
             return []
         if clean is None:
             return [Quality()]
-        truth = np.where(clean.valid, clean.values[..., 0], -1)
-        if not np.isin(truth, np.arange(-1, len(self.levels_))).all():
-            raise ValueError(f"clean must hold labels from 0 to {len(self.levels_) - 1}, or -1.")
+        truth = class_indices(label_array(clean, "clean"), self.classes_, "clean")
         return [Quality(), Misclassification(truth)]
 
     def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
@@ -159,39 +234,79 @@ class Segmenter(FieldEstimator):
         return replace(outcome, state=run(plan.stages[-1:], self.solver_, whole, (), start).state)
 
     def _output(self, batch: Batch, states: Sequence[State]) -> Any:
-        return batch.pack([state.estimate.astype(np.int32) for state in states], missing=-1)
+        names = np.append(self.classes_.astype(np.result_type(self.classes_, np.int8)), np.int8(-1))
+        return batch.pack([names[state.estimate] for state in states], missing=-1)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, **extras: Any) -> Any:
         """Return integer labels, with −1 for no data. The same as `transform`."""
-        return self.transform(X)
+        return self.transform(X, **extras)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, **extras: Any) -> Any:
         """Return each class's posterior probability along a new last axis; NaN for no data."""
-        batch, results = self._accept(X), []
+        batch, results = self._accept(X, extras), []
         with threads(self.n_jobs):
             for image in batch.images:
-                state = self._solve(image, self.plan_).state
-                probabilities = np.moveaxis(state.probabilities(len(self.levels_)), 0, -1)
+                state = self._solve(self._prepared(image), self.plan_).state
+                probabilities = np.moveaxis(state.probabilities(len(self.classes_)), 0, -1)
                 results.append(np.where(state.estimate[..., None] < 0, np.nan, probabilities))
         return batch.pack(results, "k")
 
+    def sample(self, X: Any, n_samples: int = 1, *, thinning: int = 10, **extras: Any) -> list[Any]:
+        """Draw labellings from the posterior with a Gibbs sampler, `thinning` sweeps apart."""
+        check_count("n_samples", n_samples)
+        check_count("thinning", thinning)
+        batch, chains = self._accept(X, extras), []
+        Gibbs().require(self.prior_)
+        for image in map(self._prepared, batch.images):
+            draws = Gibbs().draws(
+                self.prior_, self._problem(image), self._solve(image, self.plan_).state
+            )
+            chains.append(islice(draws, 0, n_samples * thinning, thinning))
+        return [self._output(batch, states) for states in zip(*chains, strict=True)]
+
+    def energy(self, X: Any, labels: Any, **extras: Any) -> float:
+        """Return what the solvers minimise: −Σ log f(y | label), plus the prior's cost.
+
+        Pixels without data, or labelled −1, count for nothing.
+        """
+        batch, total = self._accept(X, extras), 0.0
+        if not hasattr(self.prior_, "couplings"):
+            raise ValueError(f"{type(self.prior_).__name__} has no pairwise energy; use Potts.")
+        for image, given in zip(
+            map(self._prepared, batch.images), batch.align(labels, "labels"), strict=True
+        ):
+            indices = np.where(
+                image.valid,
+                class_indices(label_array(given, "labels"), self.classes_, "labels"),
+                -1,
+            )
+            logpdf = self.likelihood_.class_logpdf(
+                image.values[indices >= 0].astype(float), self._levels
+            )
+            total -= np.take_along_axis(logpdf, indices[indices >= 0][None], axis=0).sum()
+            total += self.prior_.couplings(self._problem(image)).energy(indices)
+        return float(total)
+
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-density of hidden pixels, predicted from the rest. `y` is ignored.
+        """Return minus the error that `LeastRisk` estimates, for each pixel. `y` is ignored.
 
         The noise model for this is fitted to X afresh, so candidates can differ in their own.
         """
         images = self._accept(X).images
-        image = Sample.of(images, self._budget).image(images)
+        if not any(image.valid.any() for image in images):
+            return 0.0  # A band without data must not spoil a search.
         with threads(self.n_jobs):
-            where, predicted = predict_hidden(
-                lambda evidence: run(self.plan_.stages, self.solver_, evidence).state,
+            image = self._sample([self._prepared(image) for image in images])
+            judge = self.likelihood_
+            if judge.has_levels:
+                judge, _ = fit_classes(image, Clusters(), len(self.classes_), self._levels)
+            return -own_risk(
+                image,
+                judge,
+                self._levels,
                 self._problem(image),
+                lambda evidence: run(self.plan_.stages, self.solver_, evidence).state,
             )
-        hidden = image.values.reshape(-1, image.n_channels)[where]
-        if not len(hidden):
-            raise ValueError("X has too few pixels with data to be scored.")
-        judge, _ = fit_classes(image, Clusters(), len(self.levels_), self._levels)
-        return -float(surprise(predicted, judge.class_logpdf(hidden, self._levels)).mean())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

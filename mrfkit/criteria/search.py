@@ -1,36 +1,55 @@
 """The default tuning method."""
 
+from collections.abc import Callable
 from functools import cache
 
 from mrfkit.criteria.base import Plan, Stage, Tuning, run
-from mrfkit.criteria.risk import predict_hidden, surprise
+from mrfkit.criteria.risk import label_risk
+from mrfkit.priors import Prior
 from mrfkit.problems import Evidence
 from mrfkit.solvers import Solver
 
 
 class LeastRisk(Tuning):
-    """Choose the strength under which hidden pixels are best predicted from the others.
+    """Choose the strength whose estimated error is least.
+
+    Under white noise, the estimate is how badly hidden pixels are predicted from the others.
+    Correlated noise would be predicted too, so there it is Stein's, for the noise's own spectrum.
 
     Examples
     --------
     >>> import numpy as np
     >>> from mrfkit import Segmenter
+    >>> from mrfkit.priors import Potts
     >>> noisy = np.tri(64) + np.random.default_rng(0).normal(0, 1, (64, 64))
-    >>> Segmenter(tuning=LeastRisk()).fit(noisy).prior_.beta > 0.25
+    >>> Segmenter(Potts(), tuning=LeastRisk()).fit(noisy).prior_.beta > 0.25
     True
     """
 
     def search(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
-        stages = [Stage(prior, stage.stopping) for prior in stage.prior.candidates(problem)]
-        log_likelihood = problem.log_likelihood.reshape(problem.n_classes, -1)
+        judge = label_risk(problem)
 
-        @cache
-        def risk(i: int) -> float:
-            where, predicted = predict_hidden(lambda e: run([stages[i]], solver, e).state, problem)
-            return float(surprise(predicted, log_likelihood[:, where]).sum(dtype=float))
+        def best_of(row: list[Prior]) -> tuple[float, Stage]:
+            stages = [Stage(prior, stage.stopping) for prior in row]
 
-        # The risk has one valley, so a coarse look and a walk downhill find its floor.
-        best = min(range(min(2, len(stages) - 1), len(stages), 4), key=risk)
-        while best != (near := min(range(max(best - 1, 0), min(best + 2, len(stages))), key=risk)):
-            best = near
-        return Plan([stages[best]])
+            @cache
+            def risk(i: int) -> float:
+                return judge(lambda evidence: run([stages[i]], solver, evidence).state)
+
+            best = _downhill(risk, len(row))
+            return risk(best), stages[best]
+
+        return Plan([min(map(best_of, stage.prior.candidates(problem)), key=lambda found: found[0])[1]])
+
+
+def _downhill(risk: Callable[[int], float], count: int) -> int:
+    """Find the floor of a valley by strides from the middle, and then by steps."""
+    best = count // 2
+    for step in (3, 1):
+        for way in (-step, step):
+            start = best
+            while 0 <= best + way < count and risk(best + way) < risk(best):
+                best += way
+            if best != start:
+                break
+    return best

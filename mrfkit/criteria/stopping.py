@@ -33,12 +33,12 @@ class FixedIterations(StoppingRule):
 
 
 class Convergence(StoppingRule):
-    """Stop once no pixel changes by more than a tolerance.
+    """Stop once an iteration changes next to nothing.
 
     Parameters
     ----------
-    tol : float, default=1e-3
-        For labels, a change in probability.
+    tol : float, default=1e-4
+        For labels, the mean change in a pixel's probabilities.
     max_iter : int, default=100
 
     Examples
@@ -47,7 +47,7 @@ class Convergence(StoppingRule):
     'converged'
     """
 
-    def __init__(self, tol: float = 1e-3, max_iter: int = 100) -> None:
+    def __init__(self, tol: float = 1e-4, max_iter: int = 100) -> None:
         self.tol = tol
         self.max_iter = max_iter
 

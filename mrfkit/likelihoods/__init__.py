@@ -12,11 +12,13 @@ from mrfkit.likelihoods.densities import (
     PearsonVII,
     StudentT,
 )
+from mrfkit.likelihoods.scores import Classifier, Probabilities
 
 __all__ = [
     "BernoulliLaplacian",
     "BinaryChannel",
     "Cauchy",
+    "Classifier",
     "Clusters",
     "Density",
     "Gaussian",
@@ -24,5 +26,6 @@ __all__ = [
     "Laplacian",
     "Likelihood",
     "PearsonVII",
+    "Probabilities",
     "StudentT",
 ]

@@ -1,8 +1,9 @@
 """The two bases of a noise type: `Likelihood` in general, `Density` for additive noise."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -40,6 +41,13 @@ class Likelihood(Component, ABC):
     array([0, 1])
     """
 
+    #: False if pixels speak of classes directly, and `learn` takes the place of EM.
+    has_levels: ClassVar[bool] = True
+    #: True if it still holds for an image whose shading has been removed.
+    allows_shading: ClassVar[bool] = False
+    #: True if `learn` wants the labels that were passed to `fit`.
+    is_supervised: ClassVar[bool] = False
+
     @abstractmethod
     def logpdf(self, y: Array, x: Array) -> Array:
         """Return log f(y | x), broadcasting observations `y` against true values `x`."""
@@ -57,6 +65,8 @@ class Likelihood(Component, ABC):
     def class_scores(self, y: Array, levels: Array) -> Array:
         """Reduce `class_logpdf` to the log-odds of two classes, or to scores whose best is 0."""
         logpdf = self.class_logpdf(y, levels)
+        if (logpdf.max(axis=0) <= IMPOSSIBLE).mean() > 0.5:
+            raise ValueError(f"Most pixels are impossible under {self!r} at every level.")
         return np.asarray(
             logpdf[1:] - logpdf[0] if len(levels) == 2 else logpdf - logpdf.max(axis=0)
         )
@@ -97,6 +107,10 @@ class Likelihood(Component, ABC):
         )
         return candidate(best.x)
 
+    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
+        """Without levels: set `classes_` and their `shares_`, from pixels and labelled pixels."""
+        raise NotImplementedError
+
     def fit_noise(self, image: Image) -> Self:
         """Estimate the unset parameters from an image of grey levels."""
         if self.unset():
@@ -134,17 +148,29 @@ class Likelihood(Component, ABC):
         variance = -squared_step / (8 * np.log(np.clip(overlap, 1e-300, 1 - 1e-4)))
         return shares @ levels / shares.sum(), float(variance)
 
-    def as_additive(self, y: Array) -> Additive:
-        """Approximate the likelihood of each observation by a Gaussian in x."""
-        nodes = np.unique(np.quantile(y, np.linspace(0, 1, 512), method="nearest")).astype(float)
-        reach = np.ptp(nodes) or max(abs(nodes[0]), 1)
-        x = nodes[:, None] + reach * np.sinh(np.linspace(-9, 9, 1001)) / np.sinh(9)
-        weights = special.softmax(
-            self.finite_logpdf(nodes[:, None], x) + np.log(np.gradient(x, axis=1)), axis=1
+    def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
+        """Replace each observation by a Gaussian one, by a step of Fisher scoring.
+
+        `pilot()` is a rough estimate of x, at which the log-likelihood is expanded. The slope
+        there is zero on average if the pilot is right, so the result is unbiased.
+        """
+        x = pilot().astype(float)
+        step = 1e-3 * (robust_spread(thin((y - x).ravel(), 2**16)) or 1.0)
+        x = np.where(self.finite_logpdf(y, x - step) > IMPOSSIBLE, x, x + 100 * step)
+        below, at, above = (self.finite_logpdf(y, x + k * step) for k in (-1, 0, 1))
+        defined = np.minimum(below, above) > IMPOSSIBLE
+        if defined.mean() < 0.5:
+            raise ValueError(f"Most pixels are impossible under {self!r}.")
+        slope, bend = (above - below) / (2 * step), (2 * at - above - below) / step**2
+        # The information is the mean bend among pixels of about the same x.
+        chosen = thin(np.flatnonzero(defined), 2**16)
+        groups = np.array_split(chosen[np.argsort(x.flat[chosen])], 1 + min(len(chosen) // 200, 31))
+        information = np.array([bend.flat[g].mean() for g in groups])
+        least = 0.5 * np.array([np.median(slope.flat[g] ** 2) for g in groups]) + 1e-8 / step**2
+        variance = np.interp(
+            x, [x.flat[g].mean() for g in groups], 1 / np.maximum(information, least)
         )
-        mean = (weights * x).sum(axis=1)
-        variance = (weights * (x - mean[:, None]) ** 2).sum(axis=1)
-        return Additive(np.interp(y, nodes, mean), np.interp(y, nodes, variance))
+        return Additive(x + defined * slope * variance, variance)
 
 
 class Density(Likelihood):
@@ -165,6 +191,8 @@ class Density(Likelihood):
     >>> round(Logistic().scale_for(np.pi / 3**0.5), 1)
     1.0
     """
+
+    allows_shading = True
 
     def __init__(self, scale: float | None = None) -> None:
         self.scale = scale
@@ -226,5 +254,5 @@ class Density(Likelihood):
         level = max(noise_level(image), 1e-4 * robust_spread(thin(image.pixels(), 2**16))) or 1e-4
         return shaped.replace(scale=level / unit)
 
-    def as_additive(self, y: Array) -> Additive:
+    def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, 0.0, self)

@@ -1,6 +1,6 @@
 """Noise that swaps labels instead of adding to them."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import optimize
@@ -77,5 +77,5 @@ class BinaryChannel(Likelihood):
         mean = (y.mean(axis=0, dtype=float) - pull * levels.mean(axis=0)) / (1 - pull)
         return mean, self._rate * float((np.diff(levels, axis=0) ** 2).sum(axis=1).mean())
 
-    def as_additive(self, y: Array) -> Additive:
+    def as_additive(self, y: Array, pilot: Any) -> Additive:
         raise ValueError("BinaryChannel describes labels, not grey levels: use it in Segmenter.")

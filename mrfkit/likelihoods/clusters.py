@@ -72,17 +72,29 @@ class Clusters(StudentT):
         return _student(distances, self.df or np.nan, levels.shape[1]) - volumes
 
     def step(
-        self, y: Array, weights: Array, levels: Array, move_levels: bool, last: Self | None
+        self,
+        y: Array,
+        weights: Array,
+        levels: Array,
+        move_levels: bool,
+        last: Self | None,
+        whiteness: float,
     ) -> tuple[Self, Array]:
-        """Take an M-step from the fit `last`, given class `weights` of shape (classes, n)."""
+        """Take an M-step from the fit `last`, given class `weights` of shape (classes, n).
+
+        With a `whiteness` of 0 the residuals are blurred edges and stains rather than noise. Then
+        tails stay light and classes share a spread, or the widest would claim every pixel in doubt.
+        """
         channels = y.shape[1]
-        df, pull = self.df or _DFS[-1], weights
+        df, pull = self.df or 30.0, weights
         if last is not None:
             distances = last._distances(y, levels)[0]
             # Pixels far from every class are outliers, and have no say at all.
-            weights = weights * (distances.min(axis=0) < 100 * channels)
-            df = self.df or _likeliest_df(distances, weights, channels)
-            pull = weights * (df + channels) / (df + distances)
+            span = np.ptp(levels, axis=0) @ np.ptp(levels, axis=0) / last.width**2
+            pull = weights = weights * (distances.min(axis=0) < 100 * channels + span)
+            if whiteness > 0:
+                df = self.df or _likeliest_df(distances, weights, channels)
+                pull = weights * (df + channels) / (df + distances)
         mass = pull.sum(axis=1)
         if move_levels:
             levels = (
@@ -99,6 +111,7 @@ class Clusters(StudentT):
         # A small class borrows its shape from the others.
         borrowed = 10 * channels + 0.02 * mass[:, None, None]
         scatter = (scatter + borrowed * pooled) / (mass[:, None, None] + borrowed)
+        scatter = pooled + max(whiteness, 0.5 * (channels > 1)) * (scatter - pooled)
         variance = np.diag(pooled).mean()
         fitted = self.replace(
             scale=self.scale or float(np.sqrt(variance)),
@@ -116,7 +129,7 @@ def _student(distances: Array, df: float, channels: int) -> Array:
 
 def _likeliest_df(distances: Array, weights: Array, channels: int) -> float:
     """Choose the degrees of freedom, each at its own best scale."""
-    chosen = thin(np.arange(distances.shape[1]), 2**13)
+    chosen = thin(np.arange(distances.shape[1]), 2**12)
     distances, weights = distances[:, chosen].ravel(), weights[:, chosen].ravel()
     keep = weights > 0.01
     distances, weights = distances[keep] + 1e-6, weights[keep] / weights[keep].sum()

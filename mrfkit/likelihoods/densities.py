@@ -1,6 +1,7 @@
 """The built-in kinds of additive noise."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -37,7 +38,7 @@ class Gaussian(Density):
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
         return y.mean(axis=0, dtype=float), self.width**2
 
-    def as_additive(self, y: Array) -> Additive:
+    def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, self.width**2)
 
 

@@ -39,6 +39,6 @@ class Prior(Component):
         """
         return self
 
-    def candidates(self, problem: Problem) -> list[Self]:
-        """List copies of increasing strength for a search to choose from; none if β is given."""
+    def candidates(self, problem: Problem) -> list[list[Self]]:
+        """List rows of copies, each of rising strength, for a search; none if β is given."""
         return []

@@ -85,11 +85,19 @@ class NSHP(Prior):
         image, noise = (None, 0.0) if clean else _with_white_noise(problem)
         images = list(clean or []) if image is None else [image]
         pixels = np.concatenate([image.pixels() for image in images])
-        mean = float(pixels.mean(dtype=float)) if self.mean is None else self.mean
+        # A few wild pixels would otherwise set the whole model.
+        low, high = np.quantile(thin(pixels, 2**16), [0.005, 0.995])
+        low, high = (
+            (low - 2 * (high - low), high + 2 * (high - low)) if high > low else (-np.inf, np.inf)
+        )
+        mean = float(pixels.clip(low, high).mean(dtype=float)) if self.mean is None else self.mean
 
         reach = np.max([(1, *image.shape)[-2:] for image in images], axis=0)
         usable = (np.abs(self.offsets) < reach).all(axis=1)
-        rows = np.concatenate([_regressors(image, self.offsets[usable]) for image in images]) - mean
+        rows = np.concatenate([_regressors(image, self.offsets[usable]) for image in images])
+        if not len(rows) and any(not image.valid.all() for image in images):
+            raise ValueError("NSHP cannot be identified: no pixel has data at all of its offsets.")
+        rows = rows[((rows >= low) & (rows <= high)).all(axis=1)] - mean
         moments = rows.T @ rows / max(len(rows), 1) - noise * np.eye(rows.shape[1])
         # Taking the noise away leaves its sampling error, so no direction may fall below that.
         tiny = 1e-12 * max(float(np.trace(moments)), 0) or 1e-30
@@ -112,7 +120,7 @@ class NSHP(Prior):
 def _with_white_noise(problem: Observation) -> tuple[Image, float]:
     """Return the image in a form whose noise has a variance, and that variance."""
     image = problem.image
-    additive = problem.likelihood.as_additive(image.values)
+    additive = problem.additive
     if additive.density is None:
         variance = np.broadcast_to(additive.variance, image.values.shape)[image.valid].mean()
         return replace(image, values=additive.values), float(variance)

@@ -1,12 +1,14 @@
 """The pairwise prior on labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfkit.component import Array, check_choice, check_count, check_positive
+from mrfkit.image import Image
 from mrfkit.lattice import SQUARED_RADIUS, Couplings, closeness, neighbours, pairs
 from mrfkit.priors.base import Prior
 from mrfkit.priors.sampling import metropolis
@@ -23,11 +25,20 @@ class Potts(Prior):
     ----------
     beta : float or sequence of float, optional
         The strength, or one for each order up to `order`. Tuned if unset.
-    order : {1, 2, 3}, default=2
-        Neighbours lie within a squared distance of 1, 2 or 4. In a plane there are 4, 8 or 12.
+    order : {1, 2, 3} or None, default=2
+        Neighbours lie within a squared distance of 1, 2 or 4: 4, 8 or 12 of them in a plane, and
+        6, 18 or 32 in a volume. With None, the neighbourhood is tuned along with β.
     stencil : array-like, optional
         Replaces `order`: a factor on β for each neighbour, in a symmetric array with sides of odd
         length. The centre is ignored.
+    compatibility : array-like of shape (n_classes, n_classes), optional
+        A factor on β for each pair of classes: symmetric, non-negative, zero on the diagonal.
+    bias : array-like of shape (n_classes,), optional
+        What each class gains at every pixel. When β is tuned on a classifier's output, this
+        offsets the class frequencies in it, which smoothing would count many times over.
+    contrast : float, optional
+        With a `guide` image, a pair whose guide values are d apart costs exp(−d² / 2 contrast²)
+        times as much. By default it is the root mean square of d.
 
     Examples
     --------
@@ -38,15 +49,34 @@ class Potts(Prior):
     def __init__(
         self,
         beta: float | Sequence[float] | None = None,
-        order: int = 2,
+        order: int | None = 2,
         stencil: ArrayLike | None = None,
+        *,
+        compatibility: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        contrast: float | None = None,
     ) -> None:
         self.beta = beta
         self.order = order
         self.stencil = stencil
+        self.compatibility = compatibility
+        self.bias = bias
+        self.contrast = contrast
 
     def check(self) -> None:
-        check_choice("order", self.order, tuple(SQUARED_RADIUS))
+        check_choice("order", self.order, (*SQUARED_RADIUS, None))
+        check_positive("contrast", self.contrast)
+        if self.bias is not None and not np.isfinite(np.asarray(self.bias, dtype=float)).all():
+            raise ValueError(f"bias must be finite, got {self.bias}.")
+        if self.compatibility is not None:
+            costs = np.asarray(self.compatibility, dtype=float)
+            is_square = costs.ndim == 2 and len(costs) == costs.shape[1]
+            if not (is_square and np.allclose(costs, costs.T)) or costs.diagonal().any():
+                raise ValueError(
+                    "compatibility must be a symmetric matrix of costs, 0 on the diagonal."
+                )
+            if not (np.isfinite(costs) & (costs >= 0)).all():
+                raise ValueError("compatibility must hold finite non-negative costs.")
         for beta in np.ravel(np.array(self.beta, dtype=object)):
             check_positive("beta", beta, zero=True)
         if np.array(self.beta).shape not in ((), (self.order,)):
@@ -64,40 +94,71 @@ class Potts(Prior):
         if self.beta is None:
             raise ValueError("beta is unset: give it, or use the prior_ of a fitted Segmenter.")
         beta = np.asarray(self.beta, dtype=float)
+        costs, bias = (
+            None if a is None else np.asarray(a, dtype=float)
+            for a in (self.compatibility, self.bias)
+        )
         if self.stencil is None:
-            offsets, orders = neighbours(self.order, len(spacing))
-            weights = np.broadcast_to(beta, self.order)[orders - 1]
-            return Couplings(offsets, weights * closeness(offsets, spacing))
+            offsets, orders = neighbours(self.order or 2, len(spacing))
+            weights = np.broadcast_to(beta, self.order or 2)[orders - 1]
+            return Couplings(offsets, weights * closeness(offsets, spacing), None, costs, bias)
         stencil = np.array(self.stencil, dtype=float)
         if stencil.ndim != len(spacing):
             raise ValueError(f"stencil has {stencil.ndim} dimensions, the image {len(spacing)}.")
         stencil.flat[stencil.size // 2] = 0
         offsets = np.argwhere(stencil) - np.array(stencil.shape) // 2
-        return Couplings(offsets, beta * stencil[stencil > 0])
+        return Couplings(offsets, beta * stencil[stencil > 0], None, costs, bias)
 
     def couplings(self, evidence: Evidence) -> Couplings:
         """Give the neighbours of a pixel, and the cost of disagreeing with each."""
-        return self._neighbourhood(evidence.spacing)
+        couplings, count = self._neighbourhood(evidence.spacing), evidence.n_classes
+        for name, array in (("compatibility", couplings.costs), ("bias", couplings.bias)):
+            if array is not None and set(array.shape) != {count}:
+                raise ValueError(f"{name} has shape {array.shape}, but there are {count} classes.")
+        if evidence.guide is None:
+            return couplings
+        gains = _squared_steps(evidence.guide, couplings.offsets)
+        gains /= -2 * (self.contrast or _usual_step(evidence)) ** 2
+        return replace(couplings, gains=np.exp(gains, out=gains))
 
-    def with_pull(self, pull: float, evidence: Evidence) -> Self:
+    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
+        assert isinstance(problem, Evidence)
+        if problem.guide is None or self.contrast is not None:
+            return self
+        return self.replace(contrast=_usual_step(problem))
+
+    def _with_pull(self, pull: float, evidence: Evidence) -> Self:
         """Set β so that the weights of a whole neighbourhood add up to `pull`."""
         unit = self.replace(beta=1.0)._neighbourhood(evidence.spacing)
         total = unit.weights[(np.abs(unit.offsets) < evidence.shape).all(axis=1)].sum()
         return self.replace(beta=float(pull / (total or 1)))
 
-    def candidates(self, problem: Problem) -> list[Self]:
+    def candidates(self, problem: Problem) -> list[list[Self]]:
         assert isinstance(problem, Evidence)
-        return [self.with_pull(pull, problem) for pull in _PULLS] if self.beta is None else []
+        if self.beta is not None:
+            return []
+        is_free = self.order is None and self.stencil is None and problem.shares is not None
+        return [[self.suited(pull, problem, wide) for pull in _PULLS] for wide in {False, is_free}]
+
+    def suited(self, pull: float, evidence: Evidence, wide: bool = False) -> Self:
+        """Set β for a total pull, and whatever else is unset to go with it.
+
+        A classifier errs in patches, which only a `wide` neighbourhood outvotes.
+        """
+        is_flat = len(evidence.shape) < 3
+        shaped = self.replace(order=self.order or (2 if is_flat else 1))
+        if wide:
+            shaped = shaped.replace(stencil=_bell(2 if is_flat else 1, evidence.spacing))
+        if self.bias is None and evidence.shares is not None:
+            shaped = shaped.replace(
+                bias=-min(pull / 10, 0.5) * np.log(evidence.shares * len(evidence.shares))
+            )
+        return shaped._with_pull(pull, evidence)
 
     def energy(self, labels: ArrayLike, spacing: Sequence[float] | None = None) -> float:
-        """Add up the cost of the pairs that differ. Negative labels are no data."""
-        labels = np.asarray(labels)
-        couplings = self._neighbourhood(tuple(spacing or (1.0,) * labels.ndim))
-        total = 0.0
-        for offset, weight in zip(couplings.offsets, couplings.weights, strict=True):
-            here, there = (labels[window] for window in pairs(offset, labels.shape))
-            total += weight * np.count_nonzero((here != there) & (here >= 0) & (there >= 0))
-        return float(total / 2)
+        """Add up the cost of the pairs that differ, less the bias. Negative labels are no data."""
+        labels = np.asarray(labels, dtype=int)
+        return self._neighbourhood(tuple(spacing or (1.0,) * labels.ndim)).energy(labels)
 
     def sample(
         self,
@@ -143,7 +204,39 @@ class Potts(Prior):
             ranks = (rng.permutation(int(np.prod(shape))) + 0.5) / np.prod(shape)
             labels = np.searchsorted(np.cumsum(shares)[:-1], ranks).reshape(shape)
         couplings = self._neighbourhood((1.0,) * labels.ndim)
+        if couplings.costs is not None or couplings.bias is not None:
+            raise ValueError(
+                "sample takes no compatibility or bias; use Segmenter.sample on flat evidence."
+            )
         return metropolis(labels, couplings, n_classes if shares is None else None, n_sweeps, rng)
+
+
+def _bell(width: float, spacing: tuple[float, ...]) -> Array:
+    """Make a Gaussian stencil, cut at two widths."""
+    steps = np.arange(-int(2 * width + 0.5), int(2 * width + 0.5) + 1)
+    squared = sum(
+        np.square(axis * size / min(spacing))
+        for axis, size in zip(np.ix_(*[steps] * len(spacing)), spacing, strict=True)
+    )
+    return np.asarray(np.exp(-squared / (2 * width**2)) * (squared <= 4 * width**2 + 1))
+
+
+def _squared_steps(guide: Array, offsets: Array) -> Array:
+    """Square the distance from each pixel's guide value to each neighbour's."""
+    squares = np.zeros((len(offsets), *guide.shape[:-1]), np.float32)
+    for plane, offset in zip(squares, offsets, strict=True):
+        here, there = pairs(offset, plane.shape)
+        plane[here] = np.square(guide[here] - guide[there]).sum(axis=-1)
+    return squares
+
+
+def _usual_step(evidence: Evidence) -> float:
+    assert evidence.guide is not None
+    guide = np.where(evidence.active[..., None], evidence.guide, np.nan)
+    squares = _squared_steps(guide, np.eye(len(evidence.shape), dtype=int))
+    return (
+        float(np.sqrt(np.nansum(squares, dtype=float) / max(np.isfinite(squares).sum(), 1))) or 1.0
+    )
 
 
 class Ising(Potts):

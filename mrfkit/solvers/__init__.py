@@ -1,8 +1,21 @@
 """Inference: one algorithm a file."""
 
+from mrfkit.solvers.annealing import Annealing
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.gibbs import Gibbs
+from mrfkit.solvers.graphcut import GraphCut
 from mrfkit.solvers.ice import ICE
 from mrfkit.solvers.icm import ICM
+from mrfkit.solvers.multiscale import CoarseToFine
 from mrfkit.solvers.recursive import RecursiveFilter
 
-__all__ = ["ICE", "ICM", "RecursiveFilter", "Solver"]
+__all__ = [
+    "ICE",
+    "ICM",
+    "Annealing",
+    "CoarseToFine",
+    "Gibbs",
+    "GraphCut",
+    "RecursiveFilter",
+    "Solver",
+]

@@ -19,6 +19,9 @@ class Solver(Component, ABC):
     ----------
     needs : tuple of str
         The methods that it calls on a prior.
+    tolerance : float or None
+        The change at which it has converged, or None if it ends by itself. This sets the default
+        stopping rule.
 
     Examples
     --------
@@ -32,6 +35,7 @@ class Solver(Component, ABC):
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
+    tolerance: ClassVar[float | None] = 1e-4
 
     @abstractmethod
     def iterate(self, prior: Any, problem: Any, start: State | None = None) -> Iterator[State]:

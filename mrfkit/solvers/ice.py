@@ -50,7 +50,7 @@ class ICE(Solver):
         couplings = (
             adapt(problem, np.zeros_like(problem.scores)) if adapt else prior.couplings(problem)
         )
-        field = Field(problem, couplings.offsets, start, hard=False)
+        field = Field(problem, couplings, start, hard=False)
         if start is None:
             next(sweeps(field, couplings.switched_off(), 1))
         yield field.state()

@@ -6,13 +6,14 @@ from typing import Any
 from mrfkit.problems import Evidence, State
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.sweep import Field
+from mrfkit.solvers.synchronous import conditional
 
 
 class ICM(Solver):
     """Give each pixel in turn its most probable label, given its neighbours (Besag 1986).
 
     This is equation (6) of Zhang (1993), in raster order. The posterior never decreases, so it
-    ends at a local maximum. Its probabilities are 0 or 1.
+    ends at a local maximum. Its probabilities are each pixel's given the labels of its neighbours.
 
     Examples
     --------
@@ -25,12 +26,13 @@ class ICM(Solver):
     """
 
     needs = ("couplings",)
+    tolerance = 0.0
 
     def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
         couplings = prior.couplings(problem)
-        field = Field(problem, couplings.offsets, start, hard=True)
+        field = Field(problem, couplings, start, hard=True)
         if start is None:
             field.sweep(couplings.switched_off())
-        yield field.state()
+        yield conditional(problem, couplings, field.state())
         while True:
-            yield field.sweep(couplings)
+            yield conditional(problem, couplings, field.sweep(couplings))

@@ -55,6 +55,7 @@ class RecursiveFilter(Solver):
     """
 
     needs = ("recursion",)
+    tolerance = None
 
     def __init__(self, scans: int = 1, moments: str = "table", memory: int = 5) -> None:
         self.scans = scans
@@ -68,14 +69,18 @@ class RecursiveFilter(Solver):
 
     def fit(self, prior: Any, problem: Observation) -> Self:
         *_, mean, innovation = prior.recursion()
-        additive = problem.likelihood.as_additive(problem.image.pixels())
+        additive = problem.additive
         if additive.density is not None and self.moments != "table":
             raise ValueError(f"moments={self.moments!r} needs Gaussian measurement noise.")
         # Work in units of the noise, so that the user's own units cannot matter.
         unit = additive.density.width if additive.density else np.mean(additive.variance) ** 0.5
         innovation = innovation.replace(scale=innovation.width / unit)
         spread = innovation.width / innovation.scale_for(1.0)
-        vague = (np.quantile(np.abs(additive.values - mean), 0.8) / unit) ** 2 + spread**2 + 1
+        vague = (
+            (np.quantile(np.abs(additive.values[problem.image.valid] - mean), 0.8) / unit) ** 2
+            + spread**2
+            + 1
+        )
 
         least = max(np.min(additive.variance) / unit**2, 1e-3 * min(spread**2, 1))
         most = 16 * (vague + np.max(additive.variance) / unit**2)
@@ -96,7 +101,12 @@ class RecursiveFilter(Solver):
         return self.replace(table_=table, unit_=float(unit), vague_=float(vague))
 
     def _row(self, innovation: Density, y: Array, w: float) -> Array:
-        mean, variance = _RULES[self.moments](innovation, y, w)
+        # Least squares leaves residuals of mean zero, so a skewed density is centred.
+        r, mass = innovation.standard_grid()
+        near = mass * (np.abs(r) * innovation.scale_for(1.0) <= 6)
+        centre = innovation.width * (near @ r) / near.sum()
+        mean, variance = _RULES[self.moments](innovation, y + centre, w)
+        mean -= centre
         if self.moments == "hermite":
             variance = np.maximum(variance, _HERMITE_FLOOR)
         return np.stack([y - mean, variance, mean, variance, -variance], axis=-1)
@@ -107,7 +117,7 @@ class RecursiveFilter(Solver):
         image = problem.image
         yield State(image.values)
         offsets, theta, mean, _ = prior.recursion()
-        additive = problem.likelihood.as_additive(image.values)
+        additive = problem.additive
         y = np.subtract(additive.values, mean, dtype=float) / self.unit_
         noise = np.where(image.valid[..., None], additive.variance / self.unit_**2, -1.0)
 

@@ -183,7 +183,12 @@ def _look_up(
         place = (error[k] / (KNEE + abs(error[k])) + 1) * (COLUMNS // 2) - 1
         column[k] = min(max(place, 0.0), len(nodes) - 2.0)
     for k in live:
-        i, j, one = index(down[k]), index(column[k]), index(1)
+        # Clamped again as integers, so that not even a NaN can index outside the table.
+        i, j = (
+            min(index(down[k]), index(len(table) - 2)),
+            min(index(column[k]), index(len(nodes) - 2)),
+        )
+        one = index(1)
         lower, across = down[k] - i, (error[k] - nodes[j]) / (nodes[j + one] - nodes[j])
         for m in range(5):
             left = table[i, j, m] + lower * (table[i + one, j, m] - table[i, j, m])

@@ -9,6 +9,9 @@ from mrfkit.compute import fast_exp, index, kernel
 from mrfkit.lattice import Couplings, Padded
 from mrfkit.problems import Evidence, State
 
+#: Row starts, steps, weights, gains, and how far each class supports each other one.
+Neighbourhood = tuple[Array, Array, Array, Array | None, Array | None]
+
 
 class Field:
     """Labels and beliefs, laid out for the kernels and updated in raster order.
@@ -16,12 +19,16 @@ class Field:
     Beliefs are zero in the margin and at inactive pixels, which is all it takes to ignore those.
     """
 
-    def __init__(self, evidence: Evidence, offsets: Array, start: State | None, hard: bool) -> None:
-        self.evidence, self._hard = evidence, hard
+    def __init__(
+        self, evidence: Evidence, couplings: Couplings, start: State | None, hard: bool
+    ) -> None:
+        self.evidence, self._hard, offsets = evidence, hard, couplings.offsets
+        self.scores = evidence.biased(couplings.bias)
         self.layout = Padded(evidence.shape, offsets)
         self.belief = np.zeros((len(evidence.scores), self.layout.size), np.float32)
         self.labels = evidence.active.astype(np.min_scalar_type(-evidence.n_classes))
         self.labels -= 1
+        self.occupied = evidence.active.any(axis=-1).ravel()
         self._behind = np.flatnonzero(~offsets[:, :-1].any(axis=1) & (offsets[:, -1] < 0))
         if start is not None:
             self.labels[:] = np.where(evidence.active, np.maximum(start.estimate, 0), -1)
@@ -35,23 +42,25 @@ class Field:
         """View an array of shape (n, *shape) as (n, rows, width)."""
         return array.reshape(len(array), len(self.layout.starts), self.evidence.shape[-1])
 
-    def neighbourhood(self, couplings: Couplings) -> tuple[Array, Array, Array, Array | None]:
+    def neighbourhood(self, couplings: Couplings) -> Neighbourhood:
         """Put couplings in the form that `gather` takes."""
         starts, steps = self.layout.starts, self.layout.steps
         weights = couplings.weights.astype(np.float32)
+        support = None if couplings.costs is None else (1 - couplings.costs).astype(np.float32)
+        if support is not None and len(support) == 2:
+            weights, support = weights * (1 - support[0, 1]), None
         if couplings.gains is not None:
-            return starts, steps, weights, self.rows(couplings.gains)
+            return starts, steps, weights, self.rows(couplings.gains), support
         # Neighbours of no weight fill up the last group.
         middle = [len(steps) // 2] * (-len(steps) % 8 if len(steps) else 8)
-        return starts, np.insert(steps, middle, 0), np.insert(weights, middle, 0), None
+        return starts, np.insert(steps, middle, 0), np.insert(weights, middle, 0), None, support
 
     def sweep(self, couplings: Couplings) -> State:
         """Update the pixels one by one."""
-        scores, labels = self.rows(self.evidence.scores), self.rows(self.labels[None])[0]
+        scores, labels = self.rows(self.scores), self.rows(self.labels[None])[0]
         near = self.neighbourhood(couplings)
-        return self.state(
-            _in_raster_order(self.belief, scores, labels, *near, self._behind, self._hard)
-        )
+        change = _in_raster_order(self.belief, scores, labels, *near, self._behind, self._hard)
+        return self.state(change / max(self.evidence.n_active, 1))
 
 
 @kernel
@@ -83,12 +92,13 @@ def gather(
     steps: Array,
     weights: Array,
     gains: Array | None,
+    support: Array | None,
 ) -> None:
     """Add to the scores of a row the pull of its neighbours."""
     along = range(index(total.shape[1]))
     for k in range(len(total)):
         for x in along:
-            total[k, x] = scores[k, row, x]
+            total[k, x] = scores[k, row, x] if support is None else 0
         if gains is None:
             for j in range(0, len(steps) // 2, 4):
                 neighbours = group(start, steps, weights, j)
@@ -99,6 +109,13 @@ def gather(
                 there, weight = index(start + steps[j]), weights[j]
                 for x in along:
                     total[k, x] += weight * gains[j, row, x] * belief[k, there + x]
+    if support is not None:
+        pulls = total.copy()
+        total[:] = scores[:, row]
+        for k in range(len(total)):
+            for other in range(len(total)):
+                for x in along:
+                    total[k, x] += support[k, other] * pulls[other, x]
 
 
 @kernel
@@ -121,6 +138,7 @@ def _in_raster_order(
     steps: Array,
     weights: Array,
     gains: Array | None,
+    support: Array | None,
     behind: Array,
     hard: bool,
 ) -> float:
@@ -128,7 +146,7 @@ def _in_raster_order(
     total, value = np.empty((planes, width), np.float32), np.empty(planes, np.float32)
     change = 0.0
     for row in range(n_rows):
-        gather(total, scores, belief, row, starts[row], steps, weights, gains)
+        gather(total, scores, belief, row, starts[row], steps, weights, gains, support)
         for x in range(width):
             if labels[row, x] < 0:
                 continue
@@ -152,11 +170,15 @@ def _in_raster_order(
                 if step == 0:
                     continue
                 belief[k, starts[row] + x] = value[k]
-                change = max(change, abs(step))
+                change += abs(step)
                 # The rest of the row was added up before this pixel changed.
                 for j in behind:
                     ahead = x - steps[j]
                     if ahead < width:
                         gain = 1.0 if gains is None else gains[j, row, ahead]
-                        total[k, ahead] += weights[j] * gain * step
-    return change / (2 if planes == 1 else 1)
+                        if support is None:
+                            total[k, ahead] += weights[j] * gain * step
+                        else:
+                            for other in range(planes):
+                                total[other, ahead] += support[other, k] * weights[j] * gain * step
+    return change / 2

@@ -13,12 +13,14 @@ import numpy as np
 from mrfkit.component import Array
 from mrfkit.compute import fast_exp, in_bands, index, kernel
 from mrfkit.lattice import Couplings
-from mrfkit.problems import State
-from mrfkit.solvers.sweep import Field, gather, group, magnetisation, pull
+from mrfkit.problems import Evidence, State
+from mrfkit.solvers.sweep import Field, Neighbourhood, gather, group, magnetisation, pull
 
 _BATCH = 5
 # Above this size, the extra arrays of a batch would cost more than it saves.
 _MAX_BATCHED = 2**23
+# Changes are added up as integers, so that the split into bands cannot alter the sum.
+_TICKS = 2**20
 
 
 def sweeps(field: Field, couplings: Couplings, count: int | None = None) -> Iterator[State]:
@@ -50,19 +52,36 @@ def sweeps(field: Field, couplings: Couplings, count: int | None = None) -> Iter
         spare[last] = origin
 
 
+def conditional(evidence: Evidence, couplings: Couplings, state: State) -> State:
+    """Give labels the probabilities that each pixel has, given its neighbours' labels."""
+
+    def belief() -> Array:
+        field = Field(evidence, couplings, state, hard=True)
+        return next(sweeps(field, couplings, 1)).beliefs(evidence.n_classes)
+
+    return State(state.estimate, state.change, belief)
+
+
 def _advance(
     field: Field,
-    neighbourhood: tuple[Array, Array, Array, Array | None],
+    neighbourhood: Neighbourhood,
     reach: int,
     origin: Array,
     spare: list[Array],
     labels: Array,
 ) -> list[float]:
     """Sweep once for each plane of `labels`, from `origin` into the `spare` arrays by turns."""
-    scores = field.rows(field.evidence.scores)
+    scores = field.rows(field.scores)
     n_rows = scores.shape[1]
     block = max(2 * (len(labels) - 1) * reach, 1)
-    arrays = origin, spare[0], spare[-1], scores, field.rows(field.evidence.active[None])[0]
+    arrays = (
+        origin,
+        spare[0],
+        spare[-1],
+        scores,
+        field.rows(field.evidence.active[None])[0],
+        field.occupied,
+    )
     run = partial(_wavefront, *arrays, field.rows(labels), *neighbourhood, reach)
 
     def band(first: int, last: int) -> tuple[int, Array]:
@@ -71,7 +90,7 @@ def _advance(
 
     bands = in_bands(band, max(n_rows // block, 1), scores.size * len(labels))
     changes = [change for _, change in bands] + [run(t, t, -reach, reach) for t, _ in bands[1:]]
-    return list(np.max(changes, axis=0).tolist())
+    return list((np.sum(changes, axis=0) / (2 * _TICKS * max(field.evidence.n_active, 1))).tolist())
 
 
 @kernel
@@ -81,11 +100,13 @@ def _wavefront(
     odd: Array,
     scores: Array,
     active: Array,
+    occupied: Array,
     labels: Array,
     starts: Array,
     steps: Array,
     weights: Array,
     gains: Array | None,
+    support: Array | None,
     reach: int,
     top: int,
     bottom: int,
@@ -94,8 +115,7 @@ def _wavefront(
 ) -> Array:
     planes, _, width = scores.shape
     total, work = np.empty((planes, width), np.float32), np.empty((2, width), np.float32)
-    # Positive floats sort like their bits, and a maximum of integers vectorises.
-    changes = np.zeros(len(labels), np.int32)
+    changes = np.zeros(len(labels), np.int64)
     for front in range(top, bottom + 2 * len(labels) * reach):
         for sweep in range(len(labels)):
             row = front - sweep * reach
@@ -103,7 +123,10 @@ def _wavefront(
                 continue
             old = origin if sweep == 0 else even if sweep % 2 else odd
             new = odd if sweep % 2 else even
-            start, change, zero = index(starts[row]), changes[sweep], np.float32(0)
+            start, change, zero = index(starts[row]), np.float32(0), np.float32(0)
+            if not occupied[row]:
+                labels[sweep, row] = -1
+                continue
             if planes == 1 and gains is None and len(steps) == 8:
                 # The usual case needs no sum in memory, so loads overlap the arithmetic.
                 near = group(starts[row], steps, weights, 0)
@@ -111,24 +134,23 @@ def _wavefront(
                     value = magnetisation(scores[0, row, x] + pull(old, 0, x, near))
                     new[0, start + x] = value if active[row, x] else zero
             else:
-                gather(total, scores, old, row, starts[row], steps, weights, gains)
+                gather(total, scores, old, row, starts[row], steps, weights, gains, support)
                 for x in range(index(width if planes == 1 else 0)):
                     new[0, start + x] = magnetisation(total[0, x]) if active[row, x] else zero
             if planes == 1:
                 for x in range(index(width)):
                     value = new[0, start + x]
-                    change = max(change, np.float32(abs(value - old[0, start + x])).view(np.int32))
+                    change += abs(value - old[0, start + x])
                     labels[sweep, row, x] = np.int8(value > 0) if active[row, x] else np.int8(-1)
             else:
                 _exponentiate(total, work, labels[sweep, row], active[row])
                 for k in range(planes):
                     for x in range(index(width)):
                         value = total[k, x] / work[1, x] if active[row, x] else zero
-                        step = np.float32(abs(value - old[k, start + x]))
-                        change = max(change, step.view(np.int32))
+                        change += abs(value - old[k, start + x])
                         new[k, start + x] = value
-            changes[sweep] = change
-    return changes.view(np.float32) / (2 if planes == 1 else 1)
+            changes[sweep] += np.int64(change * _TICKS)
+    return changes
 
 
 @kernel

@@ -1,0 +1,166 @@
+"""Likelihoods whose pixels speak of classes directly: a classifier's output, or a classifier."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from mrfkit.component import Array, check_choice
+from mrfkit.image import thin
+from mrfkit.likelihoods.base import Additive, Likelihood
+
+# A probability of zero is a rounded or overconfident one, which neighbours may still overrule.
+_LEAST = 1e-3
+
+
+class Probabilities(Likelihood):
+    """The image holds a classifier's output: a channel for each class, or one for class 1 of two.
+
+    Parameters
+    ----------
+    kind : {"probabilities", "logits"}, default="probabilities"
+        Probabilities may be rounded. Any below 0.001 counts as 0.001.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The label of each class.
+
+    Examples
+    --------
+    >>> from mrfkit import Segmenter
+    >>> from mrfkit.priors import Potts
+    >>> Segmenter(Potts(1), Probabilities()).fit_transform([[0.9, 0.4, 1.0, 0.1, 0.0]]).tolist()
+    [[1, 1, 1, 0, 0]]
+    """
+
+    has_levels = False
+
+    def __init__(self, kind: str = "probabilities") -> None:
+        self.kind = kind
+
+    def check(self) -> None:
+        check_choice("kind", self.kind, ("probabilities", "logits"))
+
+    def logpdf(self, y: Array, x: Array) -> Array:
+        """Return the log-probability of class `x` at pixels `y`, whose channels are last."""
+        probabilities = self.probabilities(y.reshape(-1, y.shape[-1])).reshape(*y.shape[:-1], -1)
+        chosen = np.broadcast_to(x, y.shape[:-1]).astype(int)[..., None]
+        return np.asarray(
+            np.log(np.take_along_axis(probabilities, chosen, -1)[..., 0].clip(_LEAST))
+        )
+
+    def probabilities(self, y: Array) -> Array:
+        """Turn pixels (n, channels) into probabilities (n, classes)."""
+        if self.kind == "logits":
+            return _from_logits(y)
+        if y.min() < -0.01 or y.max() > 1.01:
+            raise ValueError(
+                f"Probabilities must lie between 0 and 1, but range from {y.min():.4g} to "
+                f"{y.max():.4g}. Rescale them, or pass kind='logits'."
+            )
+        if y.shape[1] == 1:
+            return np.hstack([1 - y, y])
+        # Rounding each to one decimal moves a sum this far, but not the sums on average.
+        sums = y.sum(axis=1)
+        worst, slack = sums[np.abs(sums - 1).argmax()], min(0.051 * y.shape[1], 0.6)
+        is_coarse = np.allclose(thin(y, 256), thin(y, 256).round(1), atol=1e-3)
+        if abs(worst - 1) > (slack if is_coarse else max(0.02, slack / 5)):
+            raise ValueError(
+                f"Each pixel's probabilities must sum to 1, but one sums to {worst:.4g}. Check that "
+                "axes puts c on the class axis, and mark pixels without data by NaN."
+            )
+        return np.asarray(y / sums[:, None])
+
+    def class_logpdf(self, y: Array, levels: Array) -> Array:
+        return np.asarray(np.log(np.maximum(self.probabilities(y), _LEAST)).T)
+
+    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
+        shares = self.probabilities(thin(y, 2**14)).mean(axis=0, dtype=float)
+        return self.replace(classes_=self._classes(len(shares)), shares_=np.maximum(shares, _LEAST))
+
+    def _classes(self, count: int) -> Array:
+        return np.arange(count)
+
+    def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
+        return super().mean_and_variance(thin(y, 2**12), levels)
+
+    def as_additive(self, y: Array, pilot: Any) -> Additive:
+        raise ValueError(f"{type(self).__name__} describes labels: use it in Segmenter.")
+
+
+class Classifier(Probabilities):
+    """A scikit-learn classifier scores each pixel from its channels.
+
+    If `Segmenter.fit` is given labels, a copy of the classifier is trained on the pixels that are
+    not −1. Otherwise it must be fitted already.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Its `predict_proba` is used, or failing that its `decision_function` or `predict`.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+    classes_ : ndarray
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from mrfkit import Segmenter
+    >>> truth = 5 * np.tri(32, dtype=int)
+    >>> noisy, sparse = np.random.default_rng(0).normal(truth, 2), np.full((32, 32), -1)
+    >>> sparse[::4, ::4] = truth[::4, ::4]
+    >>> model = Segmenter(likelihood=Classifier(GaussianNB())).fit(noisy, sparse)
+    >>> model.predict(noisy)[16, [2, 29]].tolist()
+    [5, 0]
+    """
+
+    is_supervised = True
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def __sklearn_clone__(self) -> Self:
+        # A classifier that came fitted has to stay so, in a search too.
+        return type(self)(copy.deepcopy(self.estimator))
+
+    def check(self) -> None:
+        if not hasattr(self.estimator, "predict"):
+            raise ValueError(f"estimator must be a classifier, got {self.estimator!r}.")
+
+    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
+        if labelled is None:
+            try:
+                check_is_fitted(self.estimator)
+            except NotFittedError:
+                raise ValueError(
+                    "Classifier needs labels as y, or an estimator that is fitted."
+                ) from None
+            estimator = self.estimator
+        elif len(np.unique(labelled[1])) < 2:
+            raise ValueError("y must label pixels of at least two classes; -1 is unlabelled.")
+        else:
+            estimator = clone(self.estimator).fit(*labelled)
+        return Probabilities.learn(self.replace(estimator_=estimator), y, None)
+
+    def _classes(self, count: int) -> Array:
+        return np.asarray(self.estimator_.classes_)
+
+    def probabilities(self, y: Array) -> Array:
+        if hasattr(self.estimator_, "predict_proba"):
+            return np.asarray(self.estimator_.predict_proba(y))
+        if hasattr(self.estimator_, "decision_function"):
+            return _from_logits(self.estimator_.decision_function(y).reshape(len(y), -1))
+        return np.equal.outer(self.estimator_.predict(y), self.estimator_.classes_).astype(float)
+
+
+def _from_logits(logits: Array) -> Array:
+    return np.asarray(
+        special.softmax(np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits, 1)
+    )

@@ -1,0 +1,81 @@
+"""The Gibbs sampler of Geman and Geman (1984)."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, repeat
+from typing import Any
+
+import numpy as np
+
+from mrfkit.component import check_count
+from mrfkit.lattice import Couplings
+from mrfkit.problems import Evidence, State
+from mrfkit.solvers.base import Solver
+from mrfkit.solvers.sweep import Field
+
+
+def chain(
+    couplings: Couplings, evidence: Evidence, start: State | None, temperatures: Iterable[float]
+) -> Iterator[State]:
+    """Yield the start, then the labels after a sweep of draws at each temperature.
+
+    The best class after adding Gumbel noise to the scores is a draw from their softmax, so this is
+    ICM on noisy scores. A difference of two Gumbel variables is logistic.
+    """
+    field = Field(evidence, couplings, start, hard=True)
+    if start is None:
+        field.sweep(couplings.switched_off())
+    yield field.state()
+    rng, scores = np.random.default_rng(evidence.seed), field.scores
+    for temperature in temperatures:
+        uniform = np.maximum(rng.random(scores.shape, np.float32), np.float32(1e-10))
+        noise = np.log(uniform / (1 - uniform)) if len(scores) == 1 else -np.log(-np.log(uniform))
+        field.scores = scores + np.float32(temperature) * noise
+        yield field.sweep(couplings)
+
+
+class Gibbs(Solver):
+    """Estimate posterior probabilities by sampling, and label by the most probable class.
+
+    Unlike mean field it is exact in the long run, but it is slow and its result is random.
+
+    Parameters
+    ----------
+    n_sweeps : int, default=200
+        Sweeps to average.
+    burn_in : int, default=50
+        Sweeps to discard first.
+
+    Examples
+    --------
+    >>> from mrfkit import Segmenter
+    >>> from mrfkit.likelihoods import Gaussian
+    >>> from mrfkit.priors import Ising
+    >>> model = Segmenter(Ising(1), Gaussian(1), Gibbs(2000), levels=(0, 1)).fit([[0.5, 9]])
+    >>> round(float(model.predict_proba([[0.5, 9]])[0, 0, 1]), 1)
+    0.7
+    """
+
+    needs = ("couplings",)
+    tolerance = None
+
+    def __init__(self, n_sweeps: int = 200, burn_in: int = 50) -> None:
+        self.n_sweeps = n_sweeps
+        self.burn_in = burn_in
+
+    def check(self) -> None:
+        check_count("n_sweeps", self.n_sweeps)
+        check_count("burn_in", self.burn_in, 0)
+
+    def draws(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+        """Yield a sample from the posterior after each sweep, without end."""
+        return islice(
+            chain(prior.couplings(problem), problem, start, repeat(1)), self.burn_in, None
+        )
+
+    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+        total = np.zeros_like(problem.scores)
+        for count, draw in enumerate(
+            islice(self.draws(prior, problem, start), self.n_sweeps + 1), 1
+        ):
+            total += draw.beliefs(problem.n_classes)
+            yield State.of(total / np.float32(count), problem.active, draw.change)
