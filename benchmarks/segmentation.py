@@ -119,7 +119,7 @@ def documents(data):
 
 
 def tuning(data):
-    """Potts(): error in %, and that of the best β in hindsight; noise blurred by 0, 1 or 2 pixels"""
+    """Potts(): error in % / that of the best β in hindsight; noise blurred by 0, 1 or 2 pixels"""
     betas = [0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.5, 2, 3, 5, 8]
     for blur, sigma in [
         (0, 0.5),
@@ -197,13 +197,14 @@ y += truth
 start = time.perf_counter()"""
     work = """labels = Segmenter(axes="zyx").fit_transform(y)
 import sys
-print(f"  error {np.mean(labels != truth):.2%} in {time.perf_counter() - start:.1f} s", file=sys.stderr)"""
+took = time.perf_counter() - start
+print(f"  error {np.mean(labels != truth):.2%} in {took:.1f} s", file=sys.stderr)"""
     peak, _ = megabytes(setup, work)
     report("peak, input included", f"{peak:.0f} MB", peak < 2000)
 
 
 def calibration(data):
-    """Expected calibration error of predict_proba on samples of the prior; default / Potts() / true β"""
+    """Expected calibration error on samples of the prior: default / Potts() / true β"""
     for n_classes, beta, sigma in [
         (2, 0.3, 1),
         (2, 0.4, 1),

@@ -18,7 +18,9 @@ from mrfkit.solvers import ICE
 # A pull that keeps detail also believes in lone pixels of the wrong class, which drives the levels
 # apart. So the last sweep of an E-step is firmer.
 _PULL, _FIRM_PULL = 5.0, 8.0
-_SWEEPS, _ROUNDS = 10, 12
+# Classes that stand out of the histogram need no more than this, and may be thin.
+_LIGHT_PULL = 4.0
+_ROUNDS = 12
 # Residuals this correlated are not noise.
 _WHITE = 0.25
 
@@ -36,7 +38,7 @@ def fit_classes(
     y, move = image.pixels().astype(float), levels is None
     if move:
         _require_distinct(y, n_classes)
-    levels, nearest, is_spatial = first_classes(image, n_classes, levels)
+    levels, nearest, is_hidden = first_classes(image, n_classes, levels)
     weights = np.equal.outer(np.arange(n_classes), nearest).astype(float)
 
     template = likelihood if isinstance(likelihood, Clusters) else Clusters()
@@ -44,19 +46,19 @@ def fit_classes(
     labels = np.full(image.shape, -1)
     labels[image.valid] = nearest
     state = State(labels)
+    # Correlated noise repeats itself, so each pixel's word counts for less. This is measured once:
+    # smoothing too much would raise it, and so lead to more smoothing.
+    rho = neighbour_correlation(image.values - levels[labels], labels)
+    repetition = np.float32(1 + 4 * rho / (1.3 - rho) if is_hidden else 1)
+    pull, n_sweeps = (_PULL, 10) if is_hidden else (_LIGHT_PULL, 5)
     for _ in range(_ROUNDS):
-        evidence = replace(Evidence.of(image, model, levels), guide=None)
+        evidence = Evidence.of(image, model, levels)
+        evidence = replace(evidence, scores=evidence.scores / repetition, guide=None)
+        state = _sweep(evidence, pull, state, n_sweeps)
+        posterior = _sweep(evidence, _FIRM_PULL, state, 1) if is_hidden else state
         rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
         whiteness = max(1 - rho / _WHITE, 0)
-        if is_spatial:
-            # Correlated noise repeats itself, so each pixel's word counts for less.
-            evidence = replace(evidence, scores=evidence.scores / np.float32(1 + 4 * rho / (1.3 - rho)))
-            state = _sweep(evidence, _PULL, state, _SWEEPS)
-            weights = _sweep(evidence, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
-        else:
-            shares = whiteness * np.log(weights.mean(axis=1) + 1e-6)
-            state = _sweep(replace(evidence, scores=evidence.biased(shares)), 0, state, 1)
-            weights = state.probabilities(n_classes)[:, image.valid]
+        weights = posterior.probabilities(n_classes)[:, image.valid]
         before, scale = levels, model.width
         model, levels = template.step(y, weights, levels, move, model, whiteness)
         if (

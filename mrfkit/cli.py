@@ -48,6 +48,10 @@ def _open(source: Path, axes: str | None, sigma: float | None) -> tuple["Picture
     from mrfkit.likelihoods import Gaussian
 
     picture = files.read(source)
+    if axes is not None and len(axes) != len(picture.axes):
+        raise ValueError(
+            f"--axes {axes} does not fit {source}, whose shape is {picture.values.shape}."
+        )
     picture = replace(picture, axes=(axes or picture.axes).lower())
     return picture, {"axes": picture.axes, "likelihood": None if sigma is None else Gaussian(sigma)}
 

@@ -94,7 +94,9 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
 
     def _sample(self, images: Sequence[Image]) -> Image:
         images = [image for image in images if image.valid.any()]
-        return Sample.of(images, self._budget, self._tile).image(images)
+        # A voxel has more neighbours than a pixel, and so costs and tells more.
+        budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
+        return Sample.of(images, budget, self._tile).image(images)
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         """List what `history_` records."""

@@ -8,7 +8,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageSequence
 
 from mrfkit.component import Array
 
@@ -69,6 +69,7 @@ def _format(path: Path) -> str:
 
 def read(path: Path) -> Picture:
     """Read a file, upright and with palettes resolved."""
+    Image.MAX_IMAGE_PIXELS = None  # Our own limit applies instead.
     reader = _read_tiff if _format(path) == "TIFF" else _read_photo
     try:
         return reader(path)
@@ -82,9 +83,10 @@ def _check_size(shape: tuple[int, ...]) -> None:
 
 
 def _read_photo(path: Path) -> Picture:
-    Image.MAX_IMAGE_PIXELS = None  # Our own limit applies instead.
     with Image.open(path, formats=["PNG", "JPEG"]) as file:
         _check_size(file.size)
+        if file.format == "PNG" and getattr(file, "n_frames", 1) > 1:
+            raise ValueError("it is animated; save the frames as a TIFF stack.")
         info: dict[str, Any] = {
             key: file.info[key] for key in ("dpi", "icc_profile") if key in file.info
         }
@@ -106,22 +108,39 @@ def _read_tiff(path: Path) -> Picture:
             raise ValueError(f"it holds {len(file.series)} unlike images; save each on its own.")
         series, page = file.series[0], file.series[0].keyframe
         _check_size(series.shape)
+        nodata = page.nodata if _NODATA_TAG in page.tags else None
+        is_plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        if not is_plain or page.bitspersample < 8 or 1 in page.extrasamples:
+            return _read_rendered(path)
         values, names = series.asarray(), series.axes
-        nodata = float(page.tags[_NODATA_TAG].value) if _NODATA_TAG in page.tags else None
-        if values.dtype == bool:
-            values = values * np.uint8(255)
-        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
-            values = (255 if page.bitspersample == 1 else 2**page.bitspersample - 1) - values
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-            values, names = (page.colormap.T >> 8).astype(np.uint8)[values], names + "S"
         if "S" in names:
             values, names = np.moveaxis(values, names.index("S"), -1), names.replace("S", "") + "S"
-        axes = "".join(_TIFF_AXES.get(name, "n") for name in names)
-        picture = Picture(
-            _upright(values, axes, page.tags.valueof("Orientation", 1)), axes, None, nodata
+        unnamed = iter("nt" if "T" not in names else "n")
+        axes = "".join(_TIFF_AXES.get(name) or next(unnamed, "z") for name in names)
+        values = _upright(values, axes, page.tags.valueof("Orientation", 1))
+        is_measured = page.resolutionunit in (tifffile.RESUNIT.INCH, tifffile.RESUNIT.CENTIMETER)
+        info = {"dpi": page.get_resolution(tifffile.RESUNIT.INCH)} if is_measured else {}
+        picture, has_alpha = (
+            Picture(values, axes, None, nodata, info),
+            page.extrasamples[-1:] == (2,),
         )
-        has_alpha = page.extrasamples[-1:] in ((1,), (2,))
     return _split_alpha(picture) if has_alpha else picture
+
+
+def _read_rendered(path: Path) -> Picture:
+    """Let Pillow turn palettes, CMYK, YCbCr, bilevel and inverted greys into what they show."""
+    with Image.open(path) as file:
+        mode = "L" if file.mode in ("1", "L") else "LA" if file.mode == "LA" else "RGB"
+        if file.mode.startswith(("I", "F")):
+            raise ValueError(
+                "its greys are inverted and deeper than 8 bits; save them as min-is-black."
+            )
+        mode = "RGBA" if mode == "RGB" and file.has_transparency_data else mode
+        pages = [np.asarray(page.convert(mode)) for page in ImageSequence.Iterator(file)]
+        info = {"dpi": file.info["dpi"]} if "dpi" in file.info else {}
+    axes = "n" * (len(pages) > 1) + "yxc"[: pages[0].ndim]
+    picture = Picture(np.stack(pages) if len(pages) > 1 else pages[0], axes, info=info)
+    return _split_alpha(picture) if mode.endswith("A") else picture
 
 
 def _upright(values: Array, axes: str, orientation: int) -> Array:
@@ -178,6 +197,7 @@ def write(path: Path, picture: Picture) -> None:
                 planarconfig="contig" if axes.endswith("c") else None,
                 extrasamples=[0] * (extra - 1) + [2] if picture.alpha is not None else None,
                 compression="zlib",
+                resolution=picture.info.get("dpi"),
                 metadata={"axes": axes.upper().replace("N", "I").replace("XC", "XS")},
                 extratags=nodata if picture.nodata is not None else None,
             )

@@ -85,37 +85,43 @@ class Sample:
     @classmethod
     def of(cls, images: Sequence[Image], budget: int, side: int) -> "Sample":
         """Take whole images if they fit the budget, or else tiles of about `side` pixels across."""
-        widest = np.max([image.shape for image in images], axis=0)[1:].prod()
-        if sum(image.shape[0] for image in images) * widest <= budget:
+        widest = np.max([image.shape for image in images], axis=0)[:-1].prod()
+        if sum(image.shape[-1] for image in images) * widest <= budget:
             return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
         tiles = [
             (i, window) for i, image in enumerate(images) for window in _tiles(image.shape, side)
         ]
-        tiles = [tiles[i] for i in thin(np.arange(len(tiles)), 2**14)]
+        tiles = [tiles[i] for i in thin(np.arange(len(tiles)), 2**12)]
         counts = np.array([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
         # Nearly empty tiles cost as much as full ones.
         usable = np.flatnonzero(counts >= counts.max() / 8)
         size = max(images[i].valid[window].size for i, window in tiles)
         chosen = set(thin(usable, int(np.clip(budget // size, 1, 1024))))
         if len(chosen) < len(usable):
-            # A rare class is likely to be in the darkest or the brightest tile.
-            means = [
-                images[i].values[w].mean(where=images[i].valid[w][..., None])
-                for i, w in (tiles[t] for t in usable)
-            ]
-            chosen |= {usable[np.argmin(means)], usable[np.argmax(means)]}
+            # A tile much darker or brighter than the chosen ones holds a rare class.
+            lows, highs = np.transpose(
+                [_extremes(images[tiles[t][0]], tiles[t][1]) for t in usable]
+            )
+            inside = np.isin(usable, list(chosen))
+            low, high = lows[inside].min(), highs[inside].max()
+            for beyond in (low - lows, highs - high):
+                chosen |= {usable[beyond.argmax()]} if beyond.max() > (high - low) / 8 else set()
         return cls([tiles[i] for i in sorted(chosen)])
 
     def mosaic(self, arrays: Sequence[Array], fill: float = 0) -> Array:
-        """Cut the windows from one array an image, and join them along the first axis."""
+        """Cut the windows from one array an image, and join them side by side."""
         pieces = [arrays[i][window] for i, window in self.windows]
         if len(pieces) == 1:
             return pieces[0]
-        across = np.max([piece.shape for piece in pieces], axis=0)[1:]
-        tops = np.cumsum([0, *(len(piece) + _GAP for piece in pieces)])
-        joined = np.full((tops[-1] - _GAP, *across), fill, np.result_type(*pieces))
-        for top, piece in zip(tops, pieces, strict=False):
-            joined[top:][tuple(map(slice, piece.shape))] = piece
+        axis = len(self.windows[0][1]) - 1
+        lefts = np.cumsum([0, *(piece.shape[axis] + _GAP for piece in pieces)])
+        shape = np.max([piece.shape for piece in pieces], axis=0)
+        shape[axis] = lefts[-1] - _GAP
+        joined = np.full(shape, fill, np.result_type(*pieces))
+        for left, piece in zip(lefts, pieces, strict=False):
+            joined[(slice(None),) * axis + (slice(left, None),)][tuple(map(slice, piece.shape))] = (
+                piece
+            )
         return joined
 
     def image(self, images: Sequence[Image]) -> Image:
@@ -128,6 +134,12 @@ class Sample:
         return Image(
             values, self.mosaic([image.valid for image in images]), images[0].spacing, extras
         )
+
+
+def _extremes(image: Image, window: Window) -> Array:
+    """Return a tile's darkest and brightest values, short of a few outliers."""
+    values = np.sort(image.values[window][image.valid[window]][::3].sum(axis=-1))
+    return values[[len(values) // 20, -1 - len(values) // 20]]
 
 
 def _tiles(shape: tuple[int, ...], side: int) -> list[Window]:

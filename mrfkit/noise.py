@@ -63,7 +63,10 @@ def robust_spread(values: Array) -> float:
 
 def neighbour_correlation(residuals: Array, labels: Array) -> float:
     """Correlate residuals (*shape, channels) between adjacent pixels of one label; 0 at least."""
-    limit = 3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0).astype(float) + 1e-100
+    limit = (
+        3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0).astype(float)
+        + 1e-100
+    )
     clipped = np.clip(residuals / limit, -1, 1).astype(np.float32)
     product = power = 0.0
     for offset in np.eye(labels.ndim, dtype=int):

@@ -10,30 +10,50 @@ from mrfkit.image import Image, thin
 from mrfkit.lattice import neighbours, pairs
 from mrfkit.noise import robust_spread
 
-# Levels this many deviations apart are classes. Splitting mere noise in two gives about 3.
-_DISTINCT = 4.0
+# Classes stand out of a histogram if the least and the mean gap between levels are this many
+# deviations. Splitting mere noise gives about 2.7.
+_LEAST_GAP, _MEAN_GAP = 2.5, 3.3
 _WIDTHS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 
 
 def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[Array, Array, bool]:
-    """Return levels, a label for each valid pixel, and whether neighbours can help to refine them.
+    """Return levels, a label for each valid pixel, and whether noise hid the classes.
 
     The classes are sought in the values themselves, then in a blurred copy, and if blurring finds
     nothing, among lone extreme values as well.
     """
     centre, values = image.pixels()[0].astype(float), tamed(image)
+    basis = _whitening(values, image.valid)
+    values = np.tensordot(basis.astype(np.float32), values, (0, 0))
 
-    def classify(points: Array) -> tuple[Array, Array, float]:
-        means = seed_levels(points, n_classes) if levels is None else levels - centre
+    def classify(points: Array) -> tuple[Array, Array, bool]:
+        means = seed_levels(points, n_classes) if levels is None else (levels - centre) @ basis
         labels = nearest(points, means)
-        return means + centre, labels, separation(means, points - means[labels])
+        deviation = np.sqrt(np.mean((points - means[labels]) ** 2, dtype=float))
+        apart = (
+            least_gap(means) > _LEAST_GAP * deviation and mean_gap(means) > _MEAN_GAP * deviation
+        )
+        return (
+            means @ np.linalg.inv(basis) + centre if levels is None else levels,
+            labels,
+            bool(apart),
+        )
 
     found, labels, apart = classify(values[:, image.valid].T)
-    if apart > _DISTINCT:
+    if apart:
         return found, labels, False
     if (blurred := _blurred(values, image)) is not None:
         return *classify(blurred)[:2], True
-    return *classify(image.pixels() - centre)[:2], False
+    return *classify((image.pixels() - centre) @ basis)[:2], False
+
+
+def _whitening(values: Array, valid: Array) -> Array:
+    """Find channels in which steps between neighbours, mostly noise, are independent and even."""
+    steps = np.diff(values, axis=-1)[:, valid[..., 1:] & valid[..., :-1]].astype(float)
+    scatter = steps @ steps.T / max(steps.shape[1], 1)
+    unit = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
+    strengths, directions = np.linalg.eigh(scatter / np.outer(unit, unit))
+    return np.asarray(directions / np.sqrt(strengths + 1e-3) / unit[:, None])
 
 
 def _blurred(values: Array, image: Image) -> Array | None:
@@ -96,8 +116,7 @@ def _tamed(values: Array, valid: Array) -> Array:
 def seed_levels(points: Array, n_classes: int) -> Array:
     """Fit a mixture of equal round Gaussians from several starts, and return the best means."""
     rng = np.random.default_rng(0)
-    centre, unit = points.mean(axis=0), points.std(axis=0)
-    unit = np.where(unit > 0, unit, 1)
+    centre, unit = points.mean(axis=0), float(points.var(axis=0, dtype=float).mean()) ** 0.5 or 1.0
     points = (points - centre) / unit
     # Far points are drawn more often and weighted less, so that a rare class is in the draw.
     chance = 1 + (points**2).mean(axis=1, dtype=float)
@@ -135,9 +154,9 @@ def least_gap(levels: Array) -> float:
     return float(np.sqrt(np.sort(squared_distances(levels, levels), axis=None)[len(levels)]))
 
 
-def separation(levels: Array, residuals: Array) -> float:
-    """Return the least gap between levels, in units of the residuals' deviation."""
-    return least_gap(levels) / (float(np.sqrt(np.mean(residuals**2, dtype=float))) or 1e-300)
+def mean_gap(levels: Array) -> float:
+    """Return the mean step from one level to the next."""
+    return float(np.linalg.norm(np.ptp(levels, axis=0)) / (len(levels) - 1))
 
 
 def _spread_out(points: Array, count: int, rng: np.random.Generator) -> Array:

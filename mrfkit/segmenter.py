@@ -14,7 +14,7 @@ from mrfkit.compute import threads
 from mrfkit.containers import Batch
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, run
-from mrfkit.criteria.risk import own_risk
+from mrfkit.criteria.risk import own_risk, temperature
 from mrfkit.estimator import FieldEstimator
 from mrfkit.image import Image, nearest_valid
 from mrfkit.labels import class_indices, label_array, labelled_pixels
@@ -87,7 +87,7 @@ class Segmenter(FieldEstimator):
     """
 
     _models = "labels"
-    _budget, _tile = 2**17, 64
+    _budget, _tile = 2**18, 64
 
     def __init__(
         self,
@@ -159,8 +159,8 @@ class Segmenter(FieldEstimator):
             labelled = (
                 labelled_pixels(batch, y) if likelihood.is_supervised and y is not None else None
             )
-            self.likelihood_ = likelihood.learn(sample.pixels(), labelled)
-            self.classes_: Array = self.likelihood_.classes_  # type: ignore[attr-defined]
+            self.likelihood_ = likelihood.learn(sample, labelled)
+            self.classes_: Array = self.likelihood_.classes_
             self.levels_: Array = np.arange(len(self.classes_), dtype=float)
             if self.levels is not None or self.n_classes not in (None, len(self.classes_)):
                 raise ValueError(
@@ -245,11 +245,24 @@ class Segmenter(FieldEstimator):
         """Return each class's posterior probability along a new last axis; NaN for no data."""
         batch, results = self._accept(X, extras), []
         with threads(self.n_jobs):
-            for image in batch.images:
-                state = self._solve(self._prepared(image), self.plan_).state
+            for image in map(self._prepared, batch.images):
+                state = self._solve(image, self.plan_).state
                 probabilities = np.moveaxis(state.probabilities(len(self.classes_)), 0, -1)
+                if self._calibrates and image.valid.any():
+                    probabilities = probabilities ** (
+                        1 / temperature(self._replay, self._problem(self._sample([image])))
+                    )
+                    probabilities /= np.maximum(probabilities.sum(axis=-1, keepdims=True), 1e-30)
                 results.append(np.where(state.estimate[..., None] < 0, np.nan, probabilities))
         return batch.pack(results, "k")
+
+    @property
+    def _calibrates(self) -> bool:
+        """Mean field is too sure of itself, but a solver that the user set up is left alone."""
+        return self.solver is None and self.stopping is None
+
+    def _replay(self, evidence: Evidence) -> State:
+        return run(self.plan_.stages, self.solver_, evidence).state
 
     def sample(self, X: Any, n_samples: int = 1, *, thinning: int = 10, **extras: Any) -> list[Any]:
         """Draw labellings from the posterior with a Gibbs sampler, `thinning` sweeps apart."""
@@ -288,7 +301,7 @@ class Segmenter(FieldEstimator):
         return float(total)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Return minus the error that `LeastRisk` estimates, for each pixel. `y` is ignored.
+        """Return the mean log-density of hidden pixels, predicted from the rest. `y` is ignored.
 
         The noise model for this is fitted to X afresh, so candidates can differ in their own.
         """
@@ -305,7 +318,7 @@ class Segmenter(FieldEstimator):
                 judge,
                 self._levels,
                 self._problem(image),
-                lambda evidence: run(self.plan_.stages, self.solver_, evidence).state,
+                self._replay,
             )
 
     def __sklearn_tags__(self) -> Any:

@@ -101,3 +101,14 @@ def test_demo_reports_and_never_overwrites():
     assert "PSNR" in mrfkit("demo")
     assert "mrfkit-demo-2.png" in mrfkit("demo")
     assert Image.open("mrfkit-demo.png").size == (640, 640)
+
+
+@pytest.mark.parametrize("mode", ["CMYK", "YCbCr", "1"])
+def test_other_colour_models_are_read_as_they_show(folder, mode):
+    Image.fromarray(np.dstack([NOISY, 255 - NOISY, NOISY // 2])).convert(mode).save(
+        "in.tif", dpi=(300, 300)
+    )
+    picture = files.read(folder / "in.tif")
+    assert_array_equal(picture.values, Image.open("in.tif").convert("L" if mode == "1" else "RGB"))
+    files.write(folder / "out.tif", picture)
+    assert Image.open("out.tif").info["dpi"] == (300, 300)

@@ -13,6 +13,7 @@ from mrfkit import Restorer
 from mrfkit.likelihoods import (
     BernoulliLaplacian,
     Cauchy,
+    Density,
     Gaussian,
     GeneralizedCauchy,
     Laplacian,
@@ -195,3 +196,29 @@ def test_faint_noise_on_a_textured_image_is_harmless(innovation, sigma):
     clean = CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 60), 1.5)
     restored = Restorer(NSHP(1, innovation), Gaussian(sigma)).fit_transform(noisy(clean, sigma, 1))
     assert rmse(restored, clean) < 1.2 * sigma
+
+
+def test_low_counts_are_restored_without_bias():
+    class Poisson(Likelihood):
+        def logpdf(self, y, x):
+            return stats.poisson.logpmf(y, x)
+
+    restored = Restorer(NSHP(), Poisson()).fit_transform(
+        np.random.default_rng(0).poisson(1, (64, 64))
+    )
+    assert restored.mean() == pytest.approx(1, abs=0.1)
+
+
+def test_a_skewed_innovation_adds_no_bias():
+    class Gumbel(Density):
+        def standard_logpdf(self, r):
+            return stats.gumbel_r.logpdf(r)
+
+    restored = Restorer(NSHP(1, Gumbel()), solver=RecursiveFilter()).fit_transform(noisy(CLEAN, 25))
+    assert np.mean(restored - CLEAN) == pytest.approx(0, abs=1.5)
+
+
+def test_a_hot_pixel_does_not_set_the_model():
+    y = noisy(CLEAN, 25)
+    y[2, 2] = 1e6
+    assert rmse(Restorer(NSHP()).fit_transform(y)[20:, 20:], CLEAN[20:, 20:]) < 15

@@ -109,7 +109,7 @@ def test_bad_input_is_refused_with_its_cause(kind, X, params, cause):
         (Segmenter(Ising(-0.1)), "beta must be"),
         (Segmenter(Ising(order=4)), "order"),
         (Segmenter(Ising(stencil=[[1, 0, 0]])), "symmetric"),
-        (Segmenter(Ising(), solver=RecursiveFilter()), "RecursiveFilter cannot serve.*ICE, ICM"),
+        (Segmenter(Ising(), solver=RecursiveFilter()), "RecursiveFilter cannot serve.*GraphCut"),
         (Segmenter(FlexibleIsing(), solver=ICM()), "can: ICE"),
         (Restorer(NSHP(), solver=ICE()), "can: RecursiveFilter"),
         (Segmenter(NSHP()), "prior on labels"),

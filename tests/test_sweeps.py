@@ -53,7 +53,8 @@ def test_one_sweep_is_the_papers_equation(solver, shape, n_classes, beta, order,
     is_icm = isinstance(solver, ICM)
     in_place = is_icm or solver.update == "in-place"
     expected = plain_sweep(y, n_classes, lambda p: (order, beta), in_place, is_icm)
-    assert_allclose(np.nan_to_num(model.predict_proba(y)), expected, atol=1e-5)
+    found = np.equal.outer(model.predict(y), range(n_classes)) if is_icm else model.predict_proba(y)
+    assert_allclose(np.nan_to_num(found), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("update", ["synchronous", "in-place"])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft
+from scipy import fft, optimize, special
 
 from mrfkit.component import Array
 from mrfkit.compute import each
@@ -19,35 +19,72 @@ from mrfkit.solvers import ICE
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8
-_WHITE = 0.12
+_WHITE = 0.18
 _PROBE = 0.4
-# A pilot fits some of the noise, so the residuals are weaker than the noise by about this much.
-_UNSEEN = 1.1
 
 
-def label_risk(evidence: Evidence) -> Callable[[Solve], float]:
-    """Make a judge of solvers that suits the noise in this evidence."""
+def label_risk(evidence: Evidence) -> Callable[[Solve], Array]:
+    """Make a judge that suits the evidence's noise, and gives a solver a loss at each pixel."""
     observed = np.abs(evidence.scores).max(axis=0) < CERTAIN
     observed = evidence.active & (observed | (observed.mean() < 0.5))
     scores = evidence.scores - (len(evidence.scores) > 1) * evidence.scores.mean(axis=0)
 
-    def pilot(pull: float) -> tuple[Array, Array, Array]:
-        stage = Stage(Potts(order=None).suited(pull, evidence, pull > 5 and evidence.shares is not None), Convergence(1e-3, int(3 * pull)))
-        labels = np.where(observed, run([stage], ICE(), evidence).state.estimate, -1)
-        means = _class_means(scores, labels, evidence.n_classes)
-        return labels, means, (scores - means.T.take(labels, axis=1)) * observed
+    def pilot(pull: float) -> State:
+        prior = Potts(order=None).suited(pull, evidence, pull > 5 and evidence.shares is not None)
+        return run([Stage(prior, Convergence(1e-3, int(3 * pull)))], ICE(), evidence).state
 
-    # A light pilot keeps the detail that would pass for correlation, and a firm one loses the noise.
-    labels, _, residuals = pilot(3)
-    if neighbour_correlation(np.moveaxis(residuals, 0, -1), labels) > _WHITE:
-        return _stein(evidence, scores, *pilot(12)[1:], observed)
+    # A light pilot keeps the detail that would otherwise pass for correlation.
+    belief = (
+        pilot(3).probabilities(evidence.n_classes).reshape(evidence.n_classes, -1)
+        * observed.ravel()
+    )
+    flat = scores.reshape(len(scores), -1)
+    left = flat - np.linalg.lstsq(belief @ belief.T, belief @ flat.T)[0].T @ belief
+    if (
+        observed.any()
+        and neighbour_correlation(left.T.reshape(*evidence.shape, -1), observed - 1) > _WHITE
+    ):
+        labels = np.where(observed, pilot(12).estimate, -1)
+        means = _class_means(scores, labels, evidence.n_classes)
+        return _stein(
+            evidence, scores, means, (scores - means.T.take(labels, axis=1)) * observed, observed
+        )
     log_likelihood = evidence.log_likelihood.reshape(evidence.n_classes, -1)
 
-    def held_out(solve: Solve) -> float:
+    def held_out(solve: Solve) -> Array:
         where, predicted = predict_hidden(solve, evidence)
-        return float(surprise(predicted, log_likelihood.take(where, axis=1)).sum(dtype=float))
+        return surprise(predicted, log_likelihood.take(where, axis=1))
 
     return held_out
+
+
+def temperature(solve: Solve, evidence: Evidence) -> float:
+    """Find what to divide a solver's log-probabilities by, to be as often right as sure.
+
+    Mean field is too sure of what neighbours say. Hidden pixels tell by how much, and so how
+    often its labels are right. Dividing whole log-probabilities to match leaves the labels alone.
+    """
+    where, predicted = predict_hidden(solve, evidence)
+    if len(where) < 1000:
+        return 1.0
+    own = evidence.log_likelihood.reshape(evidence.n_classes, -1).take(where, axis=1)
+    context = np.log(predicted + 1e-9)
+    trust = optimize.minimize_scalar(
+        lambda t: surprise(special.softmax(t * context, axis=0), own).sum(dtype=float),
+        bounds=(0, 1),
+        options={"xatol": 0.01},
+    ).x
+    joint = np.log(
+        solve(evidence).probabilities(len(own)).reshape(len(own), -1).take(where, axis=1) + 1e-9
+    )
+    fair = special.softmax(own + trust * (joint - own), axis=0)
+    right = np.take_along_axis(fair, joint.argmax(axis=0)[None], axis=0).mean()
+    sharpness = optimize.minimize_scalar(
+        lambda t: abs(special.softmax(t * joint, axis=0).max(axis=0).mean() - right),
+        bounds=(0.1, 1),
+        options={"xatol": 0.01},
+    ).x
+    return float(1 / sharpness) if trust < 0.95 else 1.0
 
 
 def own_risk(
@@ -75,19 +112,27 @@ def _class_means(scores: Array, labels: Array, n_classes: int) -> Array:
 
 def _stein(
     evidence: Evidence, scores: Array, means: Array, residuals: Array, observed: Array
-) -> Callable[[Solve], float]:
+) -> Callable[[Solve], Array]:
     """Judge by the distance from each pixel's scores to its class's mean, in an independent copy.
 
     With n a second draw of the noise, scores + αn and scores − n / α have independent errors. So
     one can be solved and the other can judge, however the noise is correlated.
     """
+    # The pilot has fitted some of the noise, and the more of it the closer the classes are.
+    deviation = np.sqrt(np.square(residuals).sum() / (len(residuals) * observed.sum()))
+    unseen = np.clip(
+        1 + deviation / (4 * np.linalg.norm(np.ptp(means, axis=0)) + 1e-9),
+        1.0 if evidence.shares is None else 1.08,
+        1.3,
+    )
     axes = tuple(range(1, scores.ndim))
     white = np.random.default_rng(evidence.seed).standard_normal((1, *evidence.shape), np.float32)
     phases = fft.rfftn(white, axes=axes)
     spectrum = fft.rfftn(residuals, axes=axes) * phases / np.maximum(np.abs(phases), 1e-20)
     noise = (
         fft.irfftn(spectrum, evidence.shape, axes=axes)
-        * observed * np.float32(_UNSEEN / np.sqrt(observed.mean()))
+        * observed
+        * np.float32(unseen / np.sqrt(observed.mean()))
     )
     where = np.flatnonzero(observed)
     copies = []
@@ -96,12 +141,12 @@ def _stein(
         costs = (means**2).sum(axis=1, keepdims=True) - 2 * means @ other
         copies.append((replace(evidence, scores=evidence.scores + alpha * noise), costs))
 
-    def judge(solve: Solve) -> float:
-        def cost(copy: tuple[Evidence, Array]) -> float:
+    def judge(solve: Solve) -> Array:
+        def cost(copy: tuple[Evidence, Array]) -> Array:
             labels = solve(copy[0]).estimate.ravel().take(where)
-            return float(copy[1][labels, np.arange(len(where))].sum(dtype=float))
+            return np.asarray(copy[1][labels, np.arange(len(where))])
 
-        return sum(each(cost, copies))
+        return np.asarray(np.add(*each(cost, copies)))
 
     return judge
 

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
+from mrfkit.component import Array
 from mrfkit.criteria.base import Plan, Stage, Tuning, run
 from mrfkit.criteria.risk import label_risk
 from mrfkit.priors import Prior
@@ -28,18 +31,29 @@ class LeastRisk(Tuning):
 
     def search(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
         judge = label_risk(problem)
+        is_noisy = np.ptp(problem.log_likelihood, axis=0)[problem.active].mean() < 0.5
 
         def best_of(row: list[Prior]) -> tuple[float, Stage]:
             stages = [Stage(prior, stage.stopping) for prior in row]
 
             @cache
-            def risk(i: int) -> float:
+            def losses(i: int) -> Array:
                 return judge(lambda evidence: run([stages[i]], solver, evidence).state)
 
+            def risk(i: int) -> float:
+                return float(losses(i).sum(dtype=float))
+
             best = _downhill(risk, len(row))
+            # Under strong noise, too weak a prior costs far more than too strong a one. So take
+            # the next if it is within a standard error.
+            if is_noisy and 0 < best < len(row) - 1:
+                rise = losses(best + 1) - losses(best)
+                best += int(0 < rise.sum(dtype=float) < np.linalg.norm(rise))
             return risk(best), stages[best]
 
-        return Plan([min(map(best_of, stage.prior.candidates(problem)), key=lambda found: found[0])[1]])
+        return Plan(
+            [min(map(best_of, stage.prior.candidates(problem)), key=lambda found: found[0])[1]]
+        )
 
 
 def _downhill(risk: Callable[[int], float], count: int) -> int:

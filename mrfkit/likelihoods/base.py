@@ -107,8 +107,8 @@ class Likelihood(Component, ABC):
         )
         return candidate(best.x)
 
-    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
-        """Without levels: set `classes_` and their `shares_`, from pixels and labelled pixels."""
+    def learn(self, image: Image, labelled: tuple[Array, Array] | None) -> Self:
+        """Without levels: set `classes_` and their `shares_`, from an image and labelled pixels."""
         raise NotImplementedError
 
     def fit_noise(self, image: Image) -> Self:
@@ -127,7 +127,9 @@ class Likelihood(Component, ABC):
         likely class shares, which are consistent under any noise. The variance gives successive
         classes the same overlap (Bhattacharyya coefficient) as this likelihood does.
         """
-        density = special.softmax(self.class_logpdf(thin(y, 2**18), levels).astype(float), axis=0)
+        density = special.softmax(
+            self.class_logpdf(thin(y, 2**17 // len(levels)), levels).astype(float), axis=0
+        )
         count = len(levels)
 
         def cost(shares: Array) -> tuple[float, Array]:

@@ -92,7 +92,7 @@ class Clusters(StudentT):
             # Pixels far from every class are outliers, and have no say at all.
             span = np.ptp(levels, axis=0) @ np.ptp(levels, axis=0) / last.width**2
             pull = weights = weights * (distances.min(axis=0) < 100 * channels + span)
-            if whiteness > 0:
+            if whiteness > 0.5:
                 df = self.df or _likeliest_df(distances, weights, channels)
                 pull = weights * (df + channels) / (df + distances)
         mass = pull.sum(axis=1)

@@ -10,7 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from mrfkit.component import Array, check_choice
-from mrfkit.image import thin
+from mrfkit.image import Image, thin
+from mrfkit.lattice import neighbours, pairs
 from mrfkit.likelihoods.base import Additive, Likelihood
 
 # A probability of zero is a rounded or overconfident one, which neighbours may still overrule.
@@ -23,12 +24,15 @@ class Probabilities(Likelihood):
     Parameters
     ----------
     kind : {"probabilities", "logits"}, default="probabilities"
-        Probabilities may be rounded. Any below 0.001 counts as 0.001.
+        Probabilities may be rounded.
 
     Attributes
     ----------
     classes_ : ndarray
         The label of each class.
+    floor_ : float
+        What a smaller probability counts as: 0.001, or more if the map is speckled with errors
+        that it claims to be sure of.
 
     Examples
     --------
@@ -39,6 +43,7 @@ class Probabilities(Likelihood):
     """
 
     has_levels = False
+    floor_ = _LEAST
 
     def __init__(self, kind: str = "probabilities") -> None:
         self.kind = kind
@@ -51,7 +56,7 @@ class Probabilities(Likelihood):
         probabilities = self.probabilities(y.reshape(-1, y.shape[-1])).reshape(*y.shape[:-1], -1)
         chosen = np.broadcast_to(x, y.shape[:-1]).astype(int)[..., None]
         return np.asarray(
-            np.log(np.take_along_axis(probabilities, chosen, -1)[..., 0].clip(_LEAST))
+            np.log(np.take_along_axis(probabilities, chosen, -1)[..., 0].clip(self.floor_))
         )
 
     def probabilities(self, y: Array) -> Array:
@@ -60,7 +65,7 @@ class Probabilities(Likelihood):
             return _from_logits(y)
         if y.min() < -0.01 or y.max() > 1.01:
             raise ValueError(
-                f"Probabilities must lie between 0 and 1, but range from {y.min():.4g} to "
+                f"Probabilities must lie in [0, 1], but range from {y.min():.4g} to "
                 f"{y.max():.4g}. Rescale them, or pass kind='logits'."
             )
         if y.shape[1] == 1:
@@ -71,17 +76,30 @@ class Probabilities(Likelihood):
         is_coarse = np.allclose(thin(y, 256), thin(y, 256).round(1), atol=1e-3)
         if abs(worst - 1) > (slack if is_coarse else max(0.02, slack / 5)):
             raise ValueError(
-                f"Each pixel's probabilities must sum to 1, but one sums to {worst:.4g}. Check that "
+                f"A pixel's probabilities must sum to 1, but one sums to {worst:.4g}. Check that "
                 "axes puts c on the class axis, and mark pixels without data by NaN."
             )
         return np.asarray(y / sums[:, None])
 
     def class_logpdf(self, y: Array, levels: Array) -> Array:
-        return np.asarray(np.log(np.maximum(self.probabilities(y), _LEAST)).T)
+        return np.asarray(np.log(np.maximum(self.probabilities(y), self.floor_)).T)
 
-    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
-        shares = self.probabilities(thin(y, 2**14)).mean(axis=0, dtype=float)
-        return self.replace(classes_=self._classes(len(shares)), shares_=np.maximum(shares, _LEAST))
+    def learn(self, image: Image, labelled: tuple[Array, Array] | None) -> Self:
+        chances = self.probabilities(image.pixels())
+        labels, shares = np.full(image.shape, -1), chances.mean(axis=0, dtype=float)
+        labels[image.valid] = chances.argmax(axis=1)
+        # Hard labels, or a classifier as sure of itself, deny errors that are plain to see.
+        seen, admitted = _speckle(labels), 1 - chances.max(axis=1).mean()
+        floor = (
+            seen / max(len(shares) - 1 - seen, 0.5)
+            if len(chances) > 1000 and seen > 3 * admitted
+            else 0
+        )
+        return self.replace(
+            classes_=self._classes(len(shares)),
+            shares_=np.maximum(shares, _LEAST),
+            floor_=max(floor, _LEAST),
+        )
 
     def _classes(self, count: int) -> Array:
         return np.arange(count)
@@ -134,7 +152,7 @@ class Classifier(Probabilities):
         if not hasattr(self.estimator, "predict"):
             raise ValueError(f"estimator must be a classifier, got {self.estimator!r}.")
 
-    def learn(self, y: Array, labelled: tuple[Array, Array] | None) -> Self:
+    def learn(self, image: Image, labelled: tuple[Array, Array] | None) -> Self:
         if labelled is None:
             try:
                 check_is_fitted(self.estimator)
@@ -147,7 +165,7 @@ class Classifier(Probabilities):
             raise ValueError("y must label pixels of at least two classes; -1 is unlabelled.")
         else:
             estimator = clone(self.estimator).fit(*labelled)
-        return Probabilities.learn(self.replace(estimator_=estimator), y, None)
+        return Probabilities.learn(self.replace(estimator_=estimator), image, None)
 
     def _classes(self, count: int) -> Array:
         return np.asarray(self.estimator_.classes_)
@@ -157,7 +175,25 @@ class Classifier(Probabilities):
             return np.asarray(self.estimator_.predict_proba(y))
         if hasattr(self.estimator_, "decision_function"):
             return _from_logits(self.estimator_.decision_function(y).reshape(len(y), -1))
-        return np.equal.outer(self.estimator_.predict(y), self.estimator_.classes_).astype(float)
+        return np.asarray(
+            np.equal.outer(self.estimator_.predict(y), self.estimator_.classes_), float
+        )
+
+
+def _speckle(labels: Array) -> float:
+    """Estimate the share of labels that are wrong independently of their neighbours."""
+    company, differences = np.zeros(labels.shape, bool), []
+    for offset in neighbours(3, labels.ndim)[0]:
+        here, there = pairs(offset, labels.shape)
+        both, unlike = (labels[here] >= 0) & (labels[there] >= 0), labels[here] != labels[there]
+        if np.abs(offset).max() == 1:
+            company[here] |= ~unlike
+        if np.count_nonzero(offset) == 1 and both.any():
+            # Edges part twice as many pairs at twice the distance; noise parts as many.
+            differences.append(unlike[both].mean() * (2 if np.abs(offset).max() == 1 else -1))
+    parted = 2 * float(np.sum(differences)) / max(len(differences), 1)
+    # Thin lines look like noise to that measure, but unlike noise they leave no pixel alone.
+    return min(1 - max(1 - parted, 0.25) ** 0.5, 8 * float(np.mean(~company[labels >= 0])))
 
 
 def _from_logits(logits: Array) -> Array:

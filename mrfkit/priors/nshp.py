@@ -95,7 +95,7 @@ class NSHP(Prior):
         reach = np.max([(1, *image.shape)[-2:] for image in images], axis=0)
         usable = (np.abs(self.offsets) < reach).all(axis=1)
         rows = np.concatenate([_regressors(image, self.offsets[usable]) for image in images])
-        if not len(rows) and any(not image.valid.all() for image in images):
+        if not len(rows) and len(pixels) > 256:
             raise ValueError("NSHP cannot be identified: no pixel has data at all of its offsets.")
         rows = rows[((rows >= low) & (rows <= high)).all(axis=1)] - mean
         moments = rows.T @ rows / max(len(rows), 1) - noise * np.eye(rows.shape[1])

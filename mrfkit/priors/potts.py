@@ -145,10 +145,12 @@ class Potts(Prior):
 
         A classifier errs in patches, which only a `wide` neighbourhood outvotes.
         """
-        is_flat = len(evidence.shape) < 3
-        shaped = self.replace(order=self.order or (2 if is_flat else 1))
-        if wide:
-            shaped = shaped.replace(stencil=_bell(2 if is_flat else 1, evidence.spacing))
+        shaped, is_flat = self, len(evidence.shape) < 3
+        if self.order is None and self.stencil is None and (wide or not is_flat):
+            # In a volume the nearest six count most, but alone they let ICE oscillate.
+            shaped = self.replace(
+                stencil=_bell((2 if is_flat else 1) if wide else 0.6, evidence.spacing)
+            )
         if self.bias is None and evidence.shares is not None:
             shaped = shaped.replace(
                 bias=-min(pull / 10, 0.5) * np.log(evidence.shares * len(evidence.shares))

@@ -66,5 +66,5 @@ class Solver(Component, ABC):
             ]
             raise ValueError(
                 f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "
-                f"which has no {lacking}. Solvers that can: {', '.join(others) or 'none'}."
+                f"which has no {lacking}. Solvers that can: {', '.join(sorted(others)) or 'none'}."
             )

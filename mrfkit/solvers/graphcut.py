@@ -104,7 +104,7 @@ def _build(
     first: int,
     last: int,
 ) -> None:
-    """Split each pair's four costs into an arc, paid if one end alone moves, and a term for each."""
+    """Split each pair's costs into an arc, paid if one end alone moves, and a term for each end."""
     for row in range(first, last):
         for x in range(width):
             p = starts[row] + x

@@ -128,7 +128,9 @@ def _push(
         while parent[index(node)] != _ROOT:
             j = np.int64(parent[index(node)])
             above = node + steps[j]
-            flow = min(flow, capacity[index(above), last - j] if side > 0 else capacity[index(node), j])
+            flow = min(
+                flow, capacity[index(above), last - j] if side > 0 else capacity[index(node), j]
+            )
             node = above
         flow = min(flow, abs(excess[index(node)]))
     capacity[index(p), bridge] -= flow

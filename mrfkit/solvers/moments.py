@@ -57,7 +57,7 @@ def simpson(density: Density, y: Array, w: float) -> tuple[Array, Array]:
 
 
 def hermite(density: Density, y: Array, w: float, terms: int = 10) -> tuple[Array, Array]:
-    """Sum the paper's series (4), in t = y / √(2w). Past |t| = 2 it fails, and `simpson` steps in."""
+    """Sum the paper's series (4) in t = y / √(2w). Past |t| = 2 it fails, so `simpson` is used."""
     unit = (2 * w) ** 0.5
     d, log_weights = _panels(_ZERO, _graded(density.width, 8 * unit), np.arange(1, 15) * unit / 2)
     x = d[0] / unit
