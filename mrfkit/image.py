@@ -105,7 +105,7 @@ class Sample:
             inside = np.isin(usable, list(chosen))
             low, high = lows[inside].min(), highs[inside].max()
             for beyond in (low - lows, highs - high):
-                chosen |= {usable[beyond.argmax()]} if beyond.max() > (high - low) / 8 else set()
+                chosen |= {usable[beyond.argmax()]} if beyond.max() > (high - low) / 4 else set()
         return cls([tiles[i] for i in sorted(chosen)])
 
     def mosaic(self, arrays: Sequence[Array], fill: float = 0) -> Array:

@@ -72,8 +72,13 @@ class Points:
         power, frequency = np.square(spectrum).sum(axis=0), self._frequency
         return [power[(frequency <= 1 / a) & (frequency > 1 / b)] for a, b in pairwise(wavelengths)]
 
-    def smooth(self, values: Array, wavelength: float, slope: Array | None = None) -> Array:
-        """Fit `values` by `slope` times a field with detail down to about this wavelength."""
+    def smooth(
+        self, values: Array, wavelength: float, slope: Array | None = None, doubt: float = 0.01
+    ) -> Array:
+        """Fit `values` by `slope` times a field with detail down to about this wavelength.
+
+        The field shrinks to zero where it has less than `doubt` times the most data.
+        """
         slope = np.ones_like(values) if slope is None else slope
         keep = np.exp(-0.5 * np.minimum(1.5 * wavelength * self._frequency, 8) ** 2).astype(
             np.float32
@@ -85,7 +90,7 @@ class Points:
 
         target, weight = self.sums(slope * values), self.sums(slope**2)
         support = blur(weight)
-        support = np.abs(support) + 0.01 * support.max() + 1e-30
+        support = np.abs(support) + doubt * support.max() + 1e-30
         field = blur(target) / support
         # Smoothing what is left restores the slopes that an average flattens.
         field += blur(target - weight * field) / support

@@ -19,8 +19,8 @@ from mrfkit.points import Points, ever_smoother, without_edges
 from mrfkit.seeding import least_gap, mean_gap, nearest, seed_levels
 
 _GAINS = 0.25, 4
-#: Separations at which classes are real, and clear. Splitting mere noise gives about 2.8.
-_REAL, _CLEAR = 3.4, 4.0
+#: Separations at which classes are real, clear and crisp. Splitting mere noise gives about 2.8.
+_REAL, _CLEAR, _CRISP = 3.4, 4.0, 6.0
 #: Wavelengths in cells. Noise is measured in the first band, and shading is sought in the others.
 _BANDS = (4, 10, 20, 40, np.inf)
 
@@ -76,6 +76,7 @@ class _Fit:
     levels: Array
     #: What is left of each point, once shading and its class's level are taken away.
     residual: Array
+    labels: Array
     entropy: float
 
     @cached_property
@@ -126,7 +127,12 @@ def _refine(points: Points, field: Array, n_classes: int, wavelength: float | No
                 np.square(term).sum(axis=0) + 1e-4 * len(f)
             )
     return _Fit(
-        field, gamma, levels, (even - level) * gain, float(special.entr(counts / len(y)).sum())
+        field,
+        gamma,
+        levels,
+        (even - level) * gain,
+        labels,
+        float(special.entr(counts / len(y)).sum()),
     )
 
 
@@ -184,8 +190,17 @@ def find_shading(image: Image, n_classes: int) -> Shading | None:
     if found is None:
         return None
     points, best = found
-    gain = np.clip(1 + best.gamma * best.field, *_GAINS).astype(float)
-    offset = points.centre * (1 - gain) + points.unit * best.field
+    gain, shift = np.clip(1 + best.gamma * best.field, *_GAINS), best.field
+    if best.separation > _CRISP:
+        # Ink also fades on even paper: let the contrast against the commonest class vary a little.
+        ground = best.levels[np.bincount(best.labels).argmax()]
+        contrast = (best.levels[best.labels] - ground) * points.at(gain)
+        fading = gain * np.clip(
+            points.smooth(best.residual, _BANDS[1], contrast, doubt=0.7), -0.3, 0.3
+        )
+        gain, shift = gain + fading, shift - fading * ground
+    gain = gain.astype(float)
+    offset = points.centre * (1 - gain) + points.unit * shift
     levels = points.centre + points.unit * best.levels[np.argsort(best.levels.sum(axis=1))].astype(
         float
     )

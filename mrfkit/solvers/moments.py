@@ -57,7 +57,7 @@ def simpson(density: Density, y: Array, w: float) -> tuple[Array, Array]:
 
 
 def hermite(density: Density, y: Array, w: float, terms: int = 10) -> tuple[Array, Array]:
-    """Sum the paper's series (4) in t = y / √(2w). Past |t| = 2 it fails, so `simpson` is used."""
+    """Sum the paper's series (4) in t = y / √(2w). Past |t| = 1 it fails, so `simpson` is used."""
     unit = (2 * w) ** 0.5
     d, log_weights = _panels(_ZERO, _graded(density.width, 8 * unit), np.arange(1, 15) * unit / 2)
     x = d[0] / unit
@@ -66,7 +66,7 @@ def hermite(density: Density, y: Array, w: float, terms: int = 10) -> tuple[Arra
     coefficients = basis.T @ (weights[:, None] * d.T ** np.arange(3))
     total, first, second = np.polynomial.polynomial.polyval(y / unit, coefficients)
     series = first / total, second / total - (first / total) ** 2
-    mean, variance = np.where(np.abs(y) <= 2 * unit, series, simpson(density, y, w))
+    mean, variance = np.where(np.abs(y) <= unit, series, simpson(density, y, w))
     return mean, variance
 
 
