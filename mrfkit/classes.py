@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from mrfkit.component import Array
 from mrfkit.criteria import FixedIterations
@@ -12,7 +13,7 @@ from mrfkit.likelihoods import Clusters, Likelihood
 from mrfkit.noise import neighbour_correlation
 from mrfkit.priors import Potts
 from mrfkit.problems import Evidence, State
-from mrfkit.seeding import first_classes, least_gap
+from mrfkit.seeding import by_brightness, first_classes, least_gap
 from mrfkit.solvers import ICE
 
 # A pull that keeps detail also believes in lone pixels of the wrong class, which drives the levels
@@ -39,6 +40,13 @@ def fit_classes(
     if move:
         _require_distinct(y, n_classes)
     levels, nearest, is_hidden = first_classes(image, n_classes, levels)
+    if move:  # The first guess saw far values pulled in.
+        levels = np.array(
+            [
+                np.median(y[nearest == k], axis=0) if k in nearest else level
+                for k, level in enumerate(levels)
+            ]
+        )
     weights = np.equal.outer(np.arange(n_classes), nearest).astype(float)
 
     template = likelihood if isinstance(likelihood, Clusters) else Clusters()
@@ -72,10 +80,22 @@ def fit_classes(
         blank = replace(evidence, scores=np.zeros_like(evidence.scores))
         context = _sweep(blank, _FIRM_PULL, state, 1).probabilities(n_classes)[:, image.valid]
         fitted, levels = likelihood.fit_classes(y, np.log(context + 1e-9), levels, move)
-    order = np.argsort(levels.sum(axis=1), kind="stable") if move else np.arange(n_classes)
+    order = by_brightness(levels) if move else np.arange(n_classes)
     if fitted is model and template.shapes is None:
         fitted = model.replace(shapes=np.asarray(model.shapes)[order])
     return fitted, levels[order]
+
+
+def refine_levels(
+    image: Image, likelihood: Likelihood, levels: Array, context: Array
+) -> Array | None:
+    """Return the likeliest levels given a `context` of scores, or None if they barely move."""
+    scores = context[:, image.valid].astype(float)
+    scores = special.log_softmax(
+        np.vstack([0 * scores, scores]) if len(scores) == 1 else scores, axis=0
+    )
+    moved = likelihood.fit_classes(image.pixels().astype(float), scores, levels, True)[1]
+    return moved if np.abs(moved - levels).max() > 0.05 * least_gap(levels) else None
 
 
 def _sweep(evidence: Evidence, pull: float, start: State, count: int) -> State:

@@ -75,6 +75,10 @@ class Batch:
             raise ValueError("The images of a collection must agree in dimensions and channels.")
 
     @property
+    def axes(self) -> str:
+        return self._sources[0].axes
+
+    @property
     def table_width(self) -> int | None:
         """The number of columns, if X is a table of signals."""
         first = self._sources[0]

@@ -33,9 +33,8 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     """The template of both estimators, which fill in what labels and grey levels do differently."""
 
     _models: ClassVar[str]
-    #: `fit` learns from about this many pixels at most, in tiles of this side.
+    #: `fit` learns from about this many pixels at most.
     _budget: ClassVar[int] = 2**19
-    _tile: ClassVar[int] = 128
 
     def __init__(
         self,
@@ -69,8 +68,8 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         """List the priors, likelihoods and solvers to use where none is given, best first."""
 
     @abstractmethod
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
-        """Set `likelihood_` and its like. Return the images, `_prepared`, and their `_sample`."""
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
+        """Set `likelihood_` and its like. Return the images, `_prepared`."""
 
     @abstractmethod
     def _problem(self, image: Image) -> Problem:
@@ -92,17 +91,24 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         """Take out whatever belongs to one image and not to the model."""
         return image
 
-    def _sample(self, images: Sequence[Image]) -> Image:
+    def _fit_prior(
+        self, parts: dict[str, Any], sample: Image, examples: list[Image] | None
+    ) -> tuple[dict[str, Any], Problem]:
+        """Return the components with the prior fitted, and the problem to tune it on."""
+        problem = self._problem(sample)
+        return parts | {"prior": parts["prior"].fit(problem, examples)}, problem
+
+    def _sample(self, images: Sequence[Image], tile: int = 181) -> Image:
         images = [image for image in images if image.valid.any()]
         # A voxel has more neighbours than a pixel, and so costs and tells more.
         budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
-        return Sample.of(images, budget, self._tile).image(images)
+        return Sample.of(images, budget, tile).image(images)
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         """List what `history_` records."""
         return []
 
-    def _components(self) -> dict[str, Any]:
+    def _components(self, prior: Prior | None = None) -> dict[str, Any]:
         """Validate copies of the given components, and choose the others to suit them."""
         parts = {}
         for name, kind in _KINDS.items():
@@ -113,7 +119,7 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
             parts[name] = clone(given)
             parts[name].check()
         defaults = self._defaults()
-        priors = [parts["prior"]] if "prior" in parts else defaults["prior"]
+        priors = [parts["prior"]] if "prior" in parts else [prior] if prior else defaults["prior"]
         solvers = [parts["solver"]] if "solver" in parts else defaults["solver"]
         if priors[0].models != self._models:
             raise ValueError(
@@ -152,9 +158,10 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         self.n_features_in_ = batch.table_width or batch.images[0].n_channels
         self._layout = batch.images[0].valid.ndim, batch.images[0].n_channels
 
-        (first, *others), sample = self._learn(parts["likelihood"], batch, y)
-        problem = self._problem(sample)
-        stage = Stage(parts["prior"].fit(problem, examples), parts["stopping"])
+        images = self._learn(parts["likelihood"], batch, y)
+        first, *others = images
+        parts, problem = self._fit_prior(parts, self._sample(images), examples)
+        stage = Stage(parts["prior"], parts["stopping"])
         self.solver_ = parts["solver"].fit(stage.prior, problem)
         is_open = bool(stage.prior.candidates(problem))
         plan = parts["tuning"].search(stage, self.solver_, problem) if is_open else Plan([stage])

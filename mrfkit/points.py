@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from mrfkit.component import Array
-from mrfkit.image import Image, Sample, block_sums, nearest_valid
+from mrfkit.image import Image, Sample, block_sums
 from mrfkit.seeding import tamed
 
 _BUDGET = 2**17
@@ -43,7 +43,7 @@ class Points:
             usable = image.valid[at] & ((values >= limits[0]) & (values <= limits[1])).all(axis=-1)
             total += (values - middle) * usable[..., None]
             count += usable
-        valid = count > 0
+        self.valid = valid = count > 0
         y = total[valid] / count[valid][:, None]
         mean = y.sum(axis=0) / max(len(y), 1)
         self.centre, self.unit = (
@@ -99,17 +99,18 @@ class Points:
 
 def without_edges(points: Points) -> Array:
     """Integrate the local median of the gradient, in which shading survives and edges do not."""
-    counts = points.sums(np.ones_like(points.y[:, :1]))[0]
-    means = np.moveaxis(points.sums(points.y) / np.maximum(counts, 1), 0, -1)[
-        nearest_valid(counts > 0)
-    ]
-    space, divergence = range(counts.ndim), np.zeros_like(means)
-    for axis in np.flatnonzero(np.array(points.cells) > 1):
-        slope = ndimage.median_filter(np.diff(means, axis=axis), 5, axes=[axis])
-        divergence += np.diff(slope, axis=axis, prepend=np.float32(0), append=np.float32(0))
-    laplacian = sum(np.ix_(*(2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in points.cells)))
+    valid = points.valid[..., None]
+    grid = np.zeros((*points.valid.shape, points.y.shape[1]), np.float32)
+    grid[points.valid] = points.y
+    space, divergence, zero = range(grid.ndim - 1), np.zeros_like(grid), np.float32(0)
+    for axis in np.flatnonzero(np.array(points.valid.shape) > 1):
+        known = np.delete(valid, 0, axis) & np.delete(valid, -1, axis)
+        slope = ndimage.median_filter(np.diff(grid, axis=axis) * known, 5, axes=[axis])
+        divergence += np.diff(slope, axis=axis, prepend=zero, append=zero)
+    laplacian = sum(np.ix_(*(2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in points.valid.shape)))
     spectrum = fft.dctn(divergence, axes=space) / np.where(laplacian, laplacian, np.inf)[..., None]
-    return np.asarray(fft.idctn(spectrum, axes=space), np.float32)
+    surface = fft.idctn(spectrum.astype(np.float32), axes=space)[points.valid]
+    return points.smooth(surface - surface.mean(axis=0), max(points.cells) / 4)
 
 
 def _ndim(image: Image) -> int:

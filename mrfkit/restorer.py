@@ -66,10 +66,9 @@ class Restorer(FieldEstimator):
     def _defaults(self) -> dict[str, list[Any]]:
         return {"prior": [NSHP()], "likelihood": [Gaussian()], "solver": [RecursiveFilter(scans=8)]}
 
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
-        sample = self._sample(batch.images)
-        self.likelihood_ = likelihood.fit_noise(sample)
-        return batch.images, sample
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
+        self.likelihood_ = likelihood.fit_noise(self._sample(batch.images))
+        return batch.images
 
     def _problem(self, image: Image) -> Observation:
         return Observation(image, self.likelihood_, self.seed_)

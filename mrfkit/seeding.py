@@ -34,7 +34,7 @@ def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[A
             least_gap(means) > _LEAST_GAP * deviation and mean_gap(means) > _MEAN_GAP * deviation
         )
         return (
-            means @ np.linalg.inv(basis) + centre if levels is None else levels,
+            means @ np.linalg.pinv(basis) + centre if levels is None else levels,
             labels,
             bool(apart),
         )
@@ -53,7 +53,9 @@ def _whitening(values: Array, valid: Array) -> Array:
     scatter = steps @ steps.T / max(steps.shape[1], 1)
     unit = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
     strengths, directions = np.linalg.eigh(scatter / np.outer(unit, unit))
-    return np.asarray(directions / np.sqrt(strengths + 1e-3) / unit[:, None])
+    # Channels that repeat others, or are constant, are dropped.
+    real = strengths >= 1e-6 * strengths[-1]
+    return np.asarray(directions[:, real] / np.sqrt(strengths[real] + 1e-3) / unit[:, None])
 
 
 def _blurred(values: Array, image: Image) -> Array | None:
@@ -106,9 +108,13 @@ def _tamed(values: Array, valid: Array) -> Array:
         support = second if np.count_nonzero(np.array(values.shape) > 1) > 1 else first
         kept = np.minimum(signed, np.maximum(support, 0))[extreme]
         # Outliers meet by chance too, so drop any range in which most values stood alone.
-        raw, survivors = np.sort(signed[extreme])[::-1], np.sort(kept)[::-1]
-        company = survivors[survivors >= raw[np.minimum(3 * np.arange(len(raw)) + 2, len(raw) - 1)]]
-        signed[extreme] = np.minimum(kept, company.max(initial=4 * spread))
+        raw, survivors = np.sort(signed[extreme]), np.sort(kept)
+        alike, all_told = (len(raw) - np.searchsorted(v, survivors) for v in (survivors, raw))
+        company = survivors[(2 * alike >= all_told) & (alike >= 6)]
+        # A far class is pulled in, so that it cannot outweigh a much larger split of the rest.
+        low, high = np.quantile(sign * (some - centre), [0.05, 0.95])
+        farthest = high + (high - low or np.inf)
+        signed[extreme] = np.minimum(kept, min(company.max(initial=4 * spread), farthest))
         values = centre + sign * signed
     return values
 
@@ -129,7 +135,10 @@ def seed_levels(points: Array, n_classes: int) -> Array:
     along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
     order = np.argsort(along)
     quantiles = np.searchsorted(np.cumsum(weights[order]), (np.arange(n_classes) + 0.5) / n_classes)
-    starts = [points[order[quantiles]]] + [_spread_out(points, n_classes, rng) for _ in range(5)]
+    ends = along[order[np.searchsorted(np.cumsum(weights[order]), [0.02, 0.98])]]
+    even = np.searchsorted(along[order], np.linspace(*ends, n_classes)).clip(max=len(order) - 1)
+    starts = [points[order[quantiles]], points[order[even]]]
+    starts += [_spread_out(points, n_classes, rng) for _ in range(min(2 * n_classes, 12))]
     return np.asarray(_round_mixture(points, weights, np.array(starts)) * unit + centre)
 
 
@@ -147,6 +156,11 @@ def nearest(points: Array, means: Array) -> Array:
     for boundary in (means[order[1:], 0] + means[order[:-1], 0]) / 2:
         rank += points[:, 0] > boundary
     return order.take(rank)
+
+
+def by_brightness(levels: Array) -> Array:
+    """Order levels from dark to bright. Early channels count a little more, which settles ties."""
+    return np.argsort(levels @ np.linspace(1.2, 0.8, levels.shape[1]), kind="stable")
 
 
 def least_gap(levels: Array) -> float:

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.classes import fit_classes
+from mrfkit.classes import fit_classes, refine_levels
 from mrfkit.component import Array, check_count
 from mrfkit.compute import threads
 from mrfkit.containers import Batch
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, run
+from mrfkit.criteria.residuals import favours_shapes
 from mrfkit.criteria.risk import own_risk, temperature
 from mrfkit.estimator import FieldEstimator
 from mrfkit.image import Image, nearest_valid
 from mrfkit.labels import class_indices, label_array, labelled_pixels
 from mrfkit.likelihoods import Clusters, Likelihood
-from mrfkit.priors import Potts, Prior
-from mrfkit.problems import Evidence, State
+from mrfkit.priors import Potts, Prior, Shapes
+from mrfkit.problems import Evidence, Problem, State
 from mrfkit.shading import find_shading
-from mrfkit.solvers import ICE, Gibbs, Solver
+from mrfkit.solvers import ICE, Gibbs, OverlappingWindows, Solver
 
 
 class Segmenter(FieldEstimator):
@@ -34,11 +35,12 @@ class Segmenter(FieldEstimator):
     Parameters
     ----------
     prior : Prior, optional
-        `Potts` by default.
+        By default `Shapes` under white noise, and otherwise `Potts`. It is `Potts` if a stopping
+        rule or a tuning method is given.
     likelihood : Likelihood, optional
         `Clusters` by default.
     solver : Solver, optional
-        `ICE` by default.
+        By default `ICE`, or `OverlappingWindows` for `Shapes`.
     stopping : StoppingRule, optional
         `Convergence` by default.
     tuning : Tuning, optional
@@ -87,7 +89,7 @@ class Segmenter(FieldEstimator):
     """
 
     _models = "labels"
-    _budget, _tile = 2**18, 64
+    _budget = 2**18
 
     def __init__(
         self,
@@ -127,7 +129,13 @@ class Segmenter(FieldEstimator):
         self.exempt = exempt
 
     def _defaults(self) -> dict[str, list[Any]]:
-        return {"prior": [Potts(order=None)], "likelihood": [Clusters()], "solver": [ICE()]}
+        # Steep costs between some classes make synchronous sweeps oscillate.
+        ice = ICE() if getattr(self.prior, "compatibility", None) is None else ICE("in-place")
+        return {
+            "prior": [Potts(order=None), Shapes()],
+            "likelihood": [Clusters()],
+            "solver": [ice, OverlappingWindows()],
+        }
 
     def _adjustable_priors(self) -> list[Any]:
         return [Potts()]
@@ -150,7 +158,7 @@ class Segmenter(FieldEstimator):
             raise ValueError(f"levels must be finite and distinct, got {self.levels}.")
         return levels
 
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> tuple[list[Image], Image]:
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
         check_count("n_classes", 2 if self.n_classes is None else self.n_classes, 2)
         self._shades = self.shading and self.levels is None and likelihood.allows_shading
         self._exposure: Array | None = None
@@ -167,16 +175,37 @@ class Segmenter(FieldEstimator):
                     f"{type(likelihood).__name__} has {len(self.classes_)} classes of its own: "
                     "leave n_classes and levels unset."
                 )
-            return batch.images, sample
+            return batch.images
         levels = self._given_levels(batch.images[0].n_channels)
         self.classes_ = np.arange(
             (self.n_classes or 2) if levels is None else len(levels), dtype=np.int32
         )
         images = [self._prepared(image, learn=True) for image in batch.images]
-        sample = self._sample(images)
+        sample = self._sample(images, tile=48)  # Small tiles represent an image best.
         self.likelihood_, levels = fit_classes(sample, likelihood, len(self.classes_), levels)
         self.levels_ = levels[:, 0] if sample.n_channels == 1 else levels
-        return images, sample
+        return images
+
+    def _fit_prior(
+        self, parts: dict[str, Any], sample: Image, examples: list[Image] | None
+    ) -> tuple[dict[str, Any], Problem]:
+        is_free = all(
+            getattr(self, name) is None for name in ("prior", "solver", "stopping", "tuning")
+        )
+        if is_free and favours_shapes(self._problem(sample)):
+            parts = self._components(Shapes())
+        fitted, problem = super()._fit_prior(parts, sample, examples)
+        # A prior that keeps thin strokes also measures their level better than EM under Potts did.
+        is_open = self.levels is None and self.likelihood_.allows_shading
+        for _ in range(3 if is_open and hasattr(fitted["prior"], "context") else 0):
+            levels = refine_levels(
+                sample, self.likelihood_, self._levels, fitted["prior"].context(problem)
+            )
+            if levels is None:
+                break
+            self.levels_ = levels.reshape(self.levels_.shape)
+            fitted, problem = super()._fit_prior(parts, sample, examples)
+        return fitted, problem
 
     def _prepared(self, image: Image, learn: bool = False) -> Image:
         shading = find_shading(image, len(self.classes_)) if self._shades else None
@@ -214,12 +243,16 @@ class Segmenter(FieldEstimator):
         return evidence
 
     def _examples(self, batch: Batch, clean: Any) -> list[Image]:
-        return batch.align(clean, "clean")
+        axes = batch.axes.replace("c", "")
+        examples = Batch(clean, axes, self.spacing, "clean").images
+        for example in examples:
+            label_array(example, "clean")
+        return examples
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         if not image.valid.any():
             return []
-        if clean is None:
+        if clean is None or clean.shape != image.shape:
             return [Quality()]
         truth = class_indices(label_array(clean, "clean"), self.classes_, "clean")
         return [Quality(), Misclassification(truth)]
@@ -259,7 +292,7 @@ class Segmenter(FieldEstimator):
     @property
     def _calibrates(self) -> bool:
         """Mean field is too sure of itself, but a solver that the user set up is left alone."""
-        return self.solver is None and self.stopping is None
+        return self.solver is None and self.stopping is None and hasattr(self.prior_, "couplings")
 
     def _replay(self, evidence: Evidence) -> State:
         return run(self.plan_.stages, self.solver_, evidence).state
@@ -269,7 +302,8 @@ class Segmenter(FieldEstimator):
         check_count("n_samples", n_samples)
         check_count("thinning", thinning)
         batch, chains = self._accept(X, extras), []
-        Gibbs().require(self.prior_)
+        if not Gibbs().serves(self.prior_):
+            raise ValueError(f"{type(self.prior_).__name__} cannot be sampled; use Potts.")
         for image in map(self._prepared, batch.images):
             draws = Gibbs().draws(
                 self.prior_, self._problem(image), self._solve(image, self.plan_).state

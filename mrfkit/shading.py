@@ -16,11 +16,11 @@ from scipy import special
 from mrfkit.component import Array
 from mrfkit.image import Image
 from mrfkit.points import Points, ever_smoother, without_edges
-from mrfkit.seeding import least_gap, mean_gap, nearest, seed_levels
+from mrfkit.seeding import by_brightness, least_gap, mean_gap, nearest, seed_levels
 
 _GAINS = 0.25, 4
-#: Separations at which classes are real, clear and crisp. Splitting mere noise gives about 2.8.
-_REAL, _CLEAR, _CRISP = 3.4, 4.0, 6.0
+#: Separations: what splitting mere noise gives, and those of real, clear and crisp classes.
+_SPLIT, _REAL, _CLEAR, _CRISP = 2.8, 3.4, 4.0, 6.0
 #: Wavelengths in cells. Noise is measured in the first band, and shading is sought in the others.
 _BANDS = (4, 10, 20, 40, np.inf)
 
@@ -37,9 +37,11 @@ class Shading:
 
     def matched(self, levels: Array) -> "Shading":
         """Also undo a change of exposure, if `levels` look like the same classes."""
+        if len(levels) != len(self.levels):
+            return self
         own, other = self.levels - self.levels.mean(axis=0), levels - levels.mean(axis=0)
         ratio = np.sum(own * other) / np.sum(other**2)
-        if not 0.4 < ratio < 2.5:
+        if not 0.4 < ratio < 2.5 or np.abs(own - ratio * other).max() > least_gap(self.levels) / 4:
             return self
         shift = self.levels.mean(axis=0) - ratio * levels.mean(axis=0)
         return Shading(self.offset + self.gain * shift, self.gain * ratio, self.cell, levels)
@@ -88,10 +90,15 @@ class _Fit:
         """The mean step between levels, in deviations. A field that eats the classes lowers it."""
         return mean_gap(self.levels) / float(np.sqrt(self.error * self.levels.shape[1]))
 
+    @property
+    def closest(self) -> float:
+        """The separation of the two closest classes."""
+        return self.separation * least_gap(self.levels) / (mean_gap(self.levels) or 1)
+
     def improves(self, plain: "_Fit") -> bool:
         """Tell whether the classes are real, and all stand further apart than without shading."""
-        closest, before = (least_gap(fit.levels) / fit.error**0.5 for fit in (self, plain))
-        return self.separation > max(1.02 * plain.separation, _REAL) and closest > 0.9 * before
+        is_apart = self.closest > max(0.9 * plain.closest, _SPLIT)
+        return is_apart and self.separation > max(1.02 * plain.separation, _REAL)
 
     def is_briefer(self, other: "_Fit") -> bool:
         """Tell whether this fits closer, and also describes the image in fewer bits."""
@@ -183,6 +190,11 @@ def find_shading(image: Image, n_classes: int) -> Shading | None:
         if (wavelength := _wavelength(points, plain.residual)) is None:
             break
         best = _best_fit(points, plain, wavelength)
+        if n_classes > 2 and best.closest < _SPLIT:
+            # The image may lack a class.
+            fewer = _refine(points, plain.field, n_classes - 1, None)
+            if (other := _best_fit(points, fewer, wavelength)).closest > _CLEAR:
+                plain, best = fewer, other
         if best.improves(plain):
             found = points, best
         if max(best.separation, plain.separation) > (_REAL + _CLEAR) / 2:
@@ -201,7 +213,5 @@ def find_shading(image: Image, n_classes: int) -> Shading | None:
         gain, shift = gain + fading, shift - fading * ground
     gain = gain.astype(float)
     offset = points.centre * (1 - gain) + points.unit * shift
-    levels = points.centre + points.unit * best.levels[np.argsort(best.levels.sum(axis=1))].astype(
-        float
-    )
+    levels = points.centre + points.unit * best.levels[by_brightness(best.levels)].astype(float)
     return Shading(offset, gain, points.cell, levels)

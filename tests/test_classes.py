@@ -124,3 +124,55 @@ def test_a_guide_puts_the_edges_in_place():
     assert (
         error(model.fit_transform(y, guide=guide), TRUTH) < error(model.fit_transform(y), TRUTH) / 3
     )
+
+
+def patches(n_classes, size=96, grain=5, seed=0):
+    fields = noisy(np.zeros((n_classes, size, size)), 1, seed)
+    return ndimage.gaussian_filter(fields, (0, grain, grain)).argmax(axis=0)
+
+
+@pytest.mark.parametrize("seed", [2, 4, 5])
+def test_many_large_classes_are_not_taken_for_shading(seed):
+    truth = patches(5, 128, 16, seed)
+    assert error(Segmenter(n_classes=5).fit_transform(noisy(truth, 0.4, 1)), truth) < 0.01
+
+
+@pytest.mark.parametrize("n_classes", [3, 5])
+@pytest.mark.parametrize("sigma", [0, 0.05, 0.2])
+def test_a_ramp_of_two_steps(n_classes, sigma):
+    truth = patches(n_classes)
+    y = noisy(truth + np.linspace(-1, 1, 96), sigma, 1)
+    assert error(Segmenter(n_classes=n_classes).fit_transform(y), truth) < 0.01
+
+
+def test_a_shaded_image_may_lack_a_class():
+    ramp = np.linspace(-0.5, 0.5, 96)
+    model = Segmenter(n_classes=3).fit(noisy(patches(3) + ramp, 0.2))
+    assert error(model.predict(noisy(patches(2) + ramp, 0.2)), patches(2)) < 0.02
+
+
+@pytest.mark.parametrize(
+    "where",
+    [np.random.default_rng(2).random((96, 96)) < 0.05, np.s_[10:12, 10:12], np.s_[40]],
+    ids=["salt", "spot", "row"],
+)
+def test_saturated_pixels_get_no_class(where):
+    y = noisy(patches(3), 0.3, 1)
+    y[where] = 50
+    assert_allclose(Segmenter(n_classes=3).fit(y).levels_, [0, 1, 2], atol=0.1)
+
+
+def test_equally_bright_colours_keep_their_order():
+    for seed in range(4):
+        y = noisy(np.eye(3)[patches(3, 64, seed=seed)], 0.3, seed)
+        assert_allclose(
+            Segmenter(n_classes=3, axes="yxc").fit(y).levels_, np.eye(3)[::-1], atol=0.1
+        )
+
+
+def test_grey_saved_as_colour_is_as_good_as_grey():
+    y = noisy(patches(3), 0.5, 1)
+    colour = Segmenter(n_classes=3, axes="yxc").fit_transform(np.dstack([y, y, y, 1 + 0 * y]))
+    assert error(colour, patches(3)) < 1.3 * error(
+        Segmenter(n_classes=3).fit_transform(y), patches(3)
+    )

@@ -22,7 +22,14 @@ def segmenter(prior=None, kind="probabilities"):
 
 
 @pytest.mark.parametrize(
-    "X", [CHANCES, CHANCES.astype(np.float16), CHANCES.round(1), np.eye(3)[CHANCES.argmax(axis=-1)]]
+    "X",
+    [
+        CHANCES,
+        CHANCES.astype(np.float16),
+        CHANCES.round(1),
+        (4 * CHANCES).round() / 4,
+        np.eye(3)[CHANCES.argmax(axis=-1)],
+    ],
 )
 def test_maps_are_cleaned_whatever_their_precision(X):
     assert (
@@ -91,3 +98,14 @@ def test_any_classifier_trained_on_sparse_labels_or_fitted_already(estimator):
 def test_refusals(likelihood, X, y, cause):
     with pytest.raises(ValueError, match=cause):
         Segmenter(likelihood=likelihood, axes="yxc").fit(X, y)
+
+
+def test_a_perfect_but_soft_map_keeps_its_roads():
+    truth = TRUTH.copy()
+    truth[::16] = truth[:, 5::24] = 3
+    soft = ndimage.gaussian_filter(np.eye(4)[truth], (0.5, 0.5, 0))
+    assert error(segmenter().fit_transform(soft), truth) < 0.002
+    speckled = special.softmax(noisy(4 * np.eye(4)[truth], 1), axis=-1)
+    assert error(segmenter().fit_transform(speckled), truth) <= error(
+        speckled.argmax(axis=-1), truth
+    )

@@ -8,14 +8,10 @@ from scipy import fft, optimize, special
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.criteria.base import Stage, run
-from mrfkit.criteria.stopping import Convergence
+from mrfkit.criteria.residuals import Residuals
 from mrfkit.image import Image
 from mrfkit.likelihoods import Likelihood
-from mrfkit.noise import neighbour_correlation
-from mrfkit.priors import Potts
-from mrfkit.problems import CERTAIN, Evidence, State
-from mrfkit.solvers import ICE
+from mrfkit.problems import Evidence, State
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8
@@ -25,30 +21,9 @@ _PROBE = 0.4
 
 def label_risk(evidence: Evidence) -> Callable[[Solve], Array]:
     """Make a judge that suits the evidence's noise, and gives a solver a loss at each pixel."""
-    observed = np.abs(evidence.scores).max(axis=0) < CERTAIN
-    observed = evidence.active & (observed | (observed.mean() < 0.5))
-    scores = evidence.scores - (len(evidence.scores) > 1) * evidence.scores.mean(axis=0)
-
-    def pilot(pull: float) -> State:
-        prior = Potts(order=None).suited(pull, evidence, pull > 5 and evidence.shares is not None)
-        return run([Stage(prior, Convergence(1e-3, int(3 * pull)))], ICE(), evidence).state
-
-    # A light pilot keeps the detail that would otherwise pass for correlation.
-    belief = (
-        pilot(3).probabilities(evidence.n_classes).reshape(evidence.n_classes, -1)
-        * observed.ravel()
-    )
-    flat = scores.reshape(len(scores), -1)
-    left = flat - np.linalg.lstsq(belief @ belief.T, belief @ flat.T)[0].T @ belief
-    if (
-        observed.any()
-        and neighbour_correlation(left.T.reshape(*evidence.shape, -1), observed - 1) > _WHITE
-    ):
-        labels = np.where(observed, pilot(12).estimate, -1)
-        means = _class_means(scores, labels, evidence.n_classes)
-        return _stein(
-            evidence, scores, means, (scores - means.T.take(labels, axis=1)) * observed, observed
-        )
+    left = Residuals(evidence)
+    if left.correlation() > _WHITE:
+        return _stein(evidence, left.scores, *left.of_firm_pilot(), left.observed)
     log_likelihood = evidence.log_likelihood.reshape(evidence.n_classes, -1)
 
     def held_out(solve: Solve) -> Array:
@@ -98,16 +73,6 @@ def own_risk(
         if len(where)
         else 0.0
     )
-
-
-def _class_means(scores: Array, labels: Array, n_classes: int) -> Array:
-    """Average the scores (planes, *shape) over each class, giving (classes, planes)."""
-    members = np.equal.outer(np.arange(n_classes), labels.ravel()).astype(np.float32)
-    flat, counts = scores.reshape(len(scores), -1), members.sum(axis=1, keepdims=True)
-    # A class that the pilot lost is known by the pixels that speak for it.
-    own = np.concatenate([-flat, flat]) if len(flat) == 1 else flat
-    members = np.where(counts > 0, members, (own == own.max(axis=0)) & (labels.ravel() >= 0))
-    return np.asarray(members @ flat.T / np.maximum(members.sum(axis=1, keepdims=True), 1))
 
 
 def _stein(

@@ -107,12 +107,12 @@ class Clusters(StudentT):
         pooled = scatter.sum(axis=0) / mass.sum()
         # Noise-free classes, and channels that repeat each other, still need some spread.
         floor = 1e-6 * np.diag(pooled).mean() + 1e-6 * np.var(levels, axis=0).mean() or 1.0
-        pooled += np.diag(1e-3 * np.diag(pooled) + floor)
+        ridge = np.diag(1e-3 * np.diag(pooled) + floor)
         # A small class borrows its shape from the others.
         borrowed = 10 * channels + 0.02 * mass[:, None, None]
         scatter = (scatter + borrowed * pooled) / (mass[:, None, None] + borrowed)
-        scatter = pooled + max(whiteness, 0.5 * (channels > 1)) * (scatter - pooled)
-        variance = np.diag(pooled).mean()
+        scatter = ridge + pooled + max(whiteness, 0.5 * (channels > 1)) * (scatter - pooled)
+        variance = np.diag(pooled + ridge).mean()
         fitted = self.replace(
             scale=self.scale or float(np.sqrt(variance)),
             df=float(df),

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -70,11 +70,14 @@ class Probabilities(Likelihood):
             )
         if y.shape[1] == 1:
             return np.hstack([1 - y, y])
-        # Rounding each to one decimal moves a sum this far, but not the sums on average.
-        sums = y.sum(axis=1)
-        worst, slack = sums[np.abs(sums - 1).argmax()], min(0.051 * y.shape[1], 0.6)
-        is_coarse = np.allclose(thin(y, 256), thin(y, 256).round(1), atol=1e-3)
-        if abs(worst - 1) > (slack if is_coarse else max(0.02, slack / 5)):
+        # Rounding to a step moves a sum by up to half a step for each class.
+        sums, values = y.sum(axis=1), np.unique(thin(y, 512))
+        step = np.diff(values).min(initial=0.25) if len(values) <= 101 else 0
+        worst = sums[np.abs(sums - 1).argmax()]
+        if (
+            abs(worst - 1) > min(max(0.51 * step, 0.01) * y.shape[1], 0.9)
+            or abs(sums.mean() - 1) > 0.03 + 3 * step
+        ):
             raise ValueError(
                 f"A pixel's probabilities must sum to 1, but one sums to {worst:.4g}. Check that "
                 "axes puts c on the class axis, and mark pixels without data by NaN."
@@ -149,7 +152,7 @@ class Classifier(Probabilities):
         return type(self)(copy.deepcopy(self.estimator))
 
     def check(self) -> None:
-        if not hasattr(self.estimator, "predict"):
+        if not (hasattr(self.estimator, "predict") and is_classifier(self.estimator)):
             raise ValueError(f"estimator must be a classifier, got {self.estimator!r}.")
 
     def learn(self, image: Image, labelled: tuple[Array, Array] | None) -> Self:
@@ -168,7 +171,12 @@ class Classifier(Probabilities):
         return Probabilities.learn(self.replace(estimator_=estimator), image, None)
 
     def _classes(self, count: int) -> Array:
-        return np.asarray(self.estimator_.classes_)
+        classes = np.asarray(self.estimator_.classes_)
+        if len(classes) != count:
+            raise ValueError(f"The classifier gives {count} scores for {len(classes)} classes.")
+        if -1 in classes.tolist():
+            raise ValueError("The classifier has a class -1, which here means no data.")
+        return classes
 
     def probabilities(self, y: Array) -> Array:
         if hasattr(self.estimator_, "predict_proba"):

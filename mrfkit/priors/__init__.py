@@ -4,5 +4,6 @@ from mrfkit.priors.base import Prior
 from mrfkit.priors.flexible import FlexibleIsing
 from mrfkit.priors.nshp import NSHP
 from mrfkit.priors.potts import Ising, Potts
+from mrfkit.priors.shapes import Shapes
 
-__all__ = ["NSHP", "FlexibleIsing", "Ising", "Potts", "Prior"]
+__all__ = ["NSHP", "FlexibleIsing", "Ising", "Potts", "Prior", "Shapes"]

@@ -7,6 +7,7 @@ from mrfkit.solvers.graphcut import GraphCut
 from mrfkit.solvers.ice import ICE
 from mrfkit.solvers.icm import ICM
 from mrfkit.solvers.multiscale import CoarseToFine
+from mrfkit.solvers.overlap import OverlappingWindows
 from mrfkit.solvers.recursive import RecursiveFilter
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "CoarseToFine",
     "Gibbs",
     "GraphCut",
+    "OverlappingWindows",
     "RecursiveFilter",
     "Solver",
 ]

@@ -1,0 +1,78 @@
+"""The noise in evidence for labels, as seen through a pilot labelling."""
+
+import numpy as np
+
+from mrfkit.component import Array
+from mrfkit.criteria.base import Stage, run
+from mrfkit.criteria.stopping import Convergence
+from mrfkit.image import thin
+from mrfkit.noise import neighbour_correlation
+from mrfkit.priors import Potts
+from mrfkit.problems import CERTAIN, Evidence, State
+from mrfkit.solvers import ICE
+
+# Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.
+_MAX_CLASSES, _LEAST_DOUBT, _PURE_WHITE = 10, 2e-3, 0.06
+
+
+class Residuals:
+    """What is left of the evidence once a pilot labelling has explained what it can."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        unpinned = np.abs(evidence.scores).max(axis=0) < CERTAIN
+        self.observed = evidence.active & (unpinned | (unpinned.mean() < 0.5))
+        self.scores = evidence.scores - (len(evidence.scores) > 1) * evidence.scores.mean(axis=0)
+
+    def _pilot(self, pull: float) -> State:
+        wide = pull > 5 and self.evidence.shares is not None
+        prior = Potts(order=None).suited(pull, self.evidence, wide)
+        return run([Stage(prior, Convergence(1e-3, int(3 * pull) + 1))], ICE(), self.evidence).state
+
+    def correlation(self) -> float:
+        """Correlate neighbours' noise. The pilot is light, since lost detail would pass for it."""
+        count, observed = self.evidence.n_classes, self.observed.ravel()
+        belief = self._pilot(3).probabilities(count).reshape(count, -1) * observed
+        flat = self.scores.reshape(len(self.scores), -1) * observed
+        left = flat - np.linalg.lstsq(belief @ belief.T, belief @ flat.T)[0].T @ belief
+        # Scores that take a few values only leave nothing but the pilot's own ripples.
+        if np.square(left).sum() <= 0.01 * np.square(flat).sum():
+            return 0.0
+        return neighbour_correlation(left.T.reshape(*self.evidence.shape, -1), self.observed - 1)
+
+    def of_firm_pilot(self) -> tuple[Array, Array]:
+        """Return each class's mean scores and the residuals, once the noise is smoothed away.
+
+        Noise that flips labels also makes many near ties. Where there are few, a pilot that
+        changes many labels is erasing detail, and a lighter one is used.
+        """
+        ranked = np.sort(self.evidence.log_likelihood[:, self.observed], axis=0)
+        margins = ranked[-1] - ranked[-2]
+        allowed = 8 * np.mean(margins < 0.15 * np.median(margins))
+        pointwise = self._pilot(0).estimate[self.observed]
+        for pull in (12, 5, 2, 0):
+            labels = np.where(self.observed, self._pilot(pull).estimate, -1)
+            if np.mean(labels[self.observed] != pointwise) <= allowed:
+                break
+        means = _class_means(self.scores, labels, self.evidence.n_classes)
+        return means, (self.scores - means.T.take(labels, axis=1)) * self.observed
+
+
+def _class_means(scores: Array, labels: Array, n_classes: int) -> Array:
+    """Average the scores (planes, *shape) over each class, giving (classes, planes)."""
+    members = np.equal.outer(np.arange(n_classes), labels.ravel()).astype(np.float32)
+    flat, counts = scores.reshape(len(scores), -1), members.sum(axis=1, keepdims=True)
+    # A class that the pilot lost is known by the pixels that speak for it.
+    own = np.concatenate([-flat, flat]) if len(flat) == 1 else flat
+    members = np.where(counts > 0, members, (own == own.max(axis=0)) & (labels.ravel() >= 0))
+    return np.asarray(members @ flat.T / np.maximum(members.sum(axis=1, keepdims=True), 1))
+
+
+def favours_shapes(evidence: Evidence) -> bool:
+    """Tell whether `Shapes` will beat `Potts`: on a picture under white noise that matters."""
+    is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
+    if not is_picture or evidence.guide is not None or evidence.n_classes > _MAX_CLASSES:
+        return False
+    ranked = np.sort(thin(evidence.log_likelihood[:, evidence.active].T, 2**14), axis=1)
+    doubt = np.exp(ranked[:, -2] - ranked[:, -1]).mean()
+    return bool(doubt > _LEAST_DOUBT and Residuals(evidence).correlation() < _PURE_WHITE)

@@ -1,0 +1,159 @@
+"""A distribution over the templates of one size, and what it says of each pixel."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from mrfkit.component import Array
+from mrfkit.image import thin
+from mrfkit.priors.templates import Templates, stock, with_examples
+from mrfkit.priors.windows import Windows
+from mrfkit.problems import Evidence
+
+_MAX_WINDOWS, _MAX_EXAMPLES, _SLAB = 4096, 2000, 2**22
+#: The least probability that a clique leaves to a class.
+_DOUBT = 1e-3
+#: The share of the templates that are not flat to keep, and how many may stand for them.
+_KEEP = 0.85
+_MAX_TEMPLATES = 1000
+#: Windows to a side that cover each pixel.
+_OVERLAP = 3.2
+
+
+def planes_of(shape: tuple[int, ...]) -> list[tuple[int, int]]:
+    """List the pairs of axes in which windows lie. A signal counts as a plane of one row."""
+    return list(combinations(np.flatnonzero(np.array(shape) > 1).tolist(), 2)) or [(-2, -1)]
+
+
+def _stacked(array: Array, axes: tuple[int, int]) -> Array:
+    """View an image as a stack of planes."""
+    turned = np.moveaxis(np.atleast_2d(array), axes, (-2, -1))
+    return turned if turned.ndim == 3 else turned[None]
+
+
+def against_the_rest(evidence: Evidence) -> Array:
+    """Give the log-odds of each class against whichever others are likely nearby."""
+    if evidence.n_classes == 2:
+        return evidence.scores
+    space, nearby = range(1, evidence.scores.ndim), np.ones_like(evidence.scores)
+    density = np.exp(np.maximum(evidence.scores, -30))
+    for _ in range(6):
+        posterior = density * nearby**2
+        posterior *= evidence.active / posterior.sum(axis=0)
+        nearby = (
+            np.maximum(ndimage.uniform_filter(posterior, 7 if len(space) < 3 else 5, axes=space), 0)
+            + 1e-3
+        )
+    odds = np.empty_like(density)
+    for k in range(len(odds)):
+        others = np.delete(nearby, k, axis=0)
+        odds[k] = np.log(
+            density[k] * others.sum(axis=0) / (others * np.delete(density, k, axis=0)).sum(axis=0)
+        )
+    return odds
+
+
+@dataclass(frozen=True)
+class Clique:
+    """Templates in one plane, with the log-probability of each and of its negative."""
+
+    templates: Templates
+    log_shares: Array
+    axes: tuple[int, int]
+
+    @property
+    def size(self) -> int:
+        return self.templates.size
+
+    @classmethod
+    def learn(
+        cls, size: int, axes: tuple[int, int], odds: Array, active: Array, examples: list[Array]
+    ) -> "Clique":
+        """Fit the share of each group of templates to noisy log-odds, by EM."""
+        templates = _templates(size, [_stacked(example, axes) for example in examples])
+        planes = np.concatenate([_stacked(plane, axes) for plane in odds])
+        windows = Windows.over(planes, size, max(3, size // 4) | 1)
+        present = Windows.over(
+            np.concatenate([_stacked(active, axes)] * len(odds)).view(np.int8), size, windows.stride
+        )
+        origins = windows.origins[
+            present.padded.ravel()[windows.origins + windows.steps[size * size // 2]] > 0
+        ]
+        likelihoods = windows.group_likelihoods(
+            templates, thin(origins if len(origins) else windows.origins, _MAX_WINDOWS)
+        )
+        kinds = (2 * templates.kinds[:, None] + [0, 1]).ravel()
+        shares = _mixture_shares(likelihoods.reshape(len(likelihoods), -1), kinds).reshape(-1, 2)
+
+        # Most templates belong to groups that the image has no use for, and only cost time.
+        counts, mass = np.bincount(templates.groups), shares.sum(axis=1)
+        order = 1 + np.argsort(-(mass / counts)[1:], kind="stable")
+        kept = np.r_[
+            0, order[: 1 + np.searchsorted(np.cumsum(mass[order]), _KEEP * mass[order].sum())]
+        ]
+        each = (shares / counts[:, None])[templates.groups]
+        # Of the rest, rare templates are drawn by lot, and each one drawn stands for its like.
+        chance = _chances(each.sum(axis=1) * np.isin(templates.groups, kept))
+        drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+        return cls(
+            templates.subset(drawn),
+            np.log(each[drawn] / chance[drawn, None], dtype=np.float32),
+            axes,
+        )
+
+    def add_context(self, total: Array, odds: Array, weight: float) -> None:
+        """Add to `total` what the other pixels say of each one, in the form of `Evidence.scores`."""
+        for target, source in zip(total, odds, strict=True):
+            target, source = _stacked(target, self.axes), _stacked(source, self.axes)
+            slab = max(_SLAB // source[0].size, 1)
+            for top in range(0, len(source), slab):
+                windows = Windows.over(
+                    source[top : top + slab], self.size, max(round(self.size / _OVERLAP), 1)
+                )
+                chance = np.clip(
+                    windows.context(self.templates, self.log_shares), _DOUBT, 1 - _DOUBT
+                )
+                target[top : top + slab] += np.float32(weight) * np.log(
+                    chance / (1 - chance) if len(odds) == 1 else chance
+                )
+
+
+def _templates(size: int, examples: list[Array]) -> Templates:
+    """Add to the stock the windows of clean labels that are whole and not flat."""
+    found = []
+    for labels in examples:
+        if min(labels.shape[1:]) >= size:
+            low, high = (
+                f(labels, (1, size, size), mode="constant", cval=-1)
+                for f in (ndimage.minimum_filter, ndimage.maximum_filter)
+            )
+            z, y, x = thin(
+                np.argwhere((low >= 0) & (low < high)), _MAX_EXAMPLES // len(examples) + 1
+            ).T
+            windows = sliding_window_view(labels, (1, size, size))[z, y - size // 2, x - size // 2]
+            found.append(windows.reshape(len(z), size * size) == high[z, y, x][:, None])
+    return with_examples(size, np.concatenate(found)) if found else stock(size)
+
+
+def _chances(shares: Array) -> Array:
+    """Give chances in proportion to the shares, but at most 1, that add up to the budget."""
+    scale = 1 / shares.sum()
+    for _ in range(20):
+        scale *= _MAX_TEMPLATES / np.minimum(scale * shares, 1).sum()
+    chances = np.minimum(scale * shares, 1)
+    chances[0] = 1
+    return np.asarray(chances)
+
+
+def _mixture_shares(likelihoods: Array, kinds: Array) -> Array:
+    per_kind = np.bincount(kinds)[kinds]
+    shares = np.where(kinds < 2, 5, 1 / per_kind)
+    for _ in range(40):
+        counts = shares * ((1 / (likelihoods @ shares.astype(np.float32))) @ likelihoods)
+        # Each angle borrows a little from the others of its kind.
+        counts = 0.97 * counts + 0.03 * np.bincount(kinds, counts)[kinds] / per_kind + 1e-3
+        shares = counts / counts.sum()
+    return np.asarray(shares)

@@ -1,0 +1,40 @@
+"""Inference under `Shapes`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mrfkit.problems import Evidence, State
+from mrfkit.solvers.base import Solver
+
+
+class OverlappingWindows(Solver):
+    """Find the exact posterior in each window, and blend the windows that overlap. One pass.
+
+    Examples
+    --------
+    >>> from mrfkit import Segmenter
+    >>> noisy = np.tri(64) + np.random.default_rng(0).normal(0, 1, (64, 64))
+    >>> Segmenter(solver=OverlappingWindows()).fit(noisy).n_iter_
+    1
+    """
+
+    needs = ("context",)
+    tolerance = None
+
+    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+        yield State(State.of(problem.scores, problem.active).estimate)
+        if start is not None:
+            # Far inside a hole no window has data, and the start is all there is to go by.
+            hint = 0.05 * start.beliefs(problem.n_classes) * ~problem.scores.any(axis=0)
+            problem = replace(problem, scores=problem.scores + hint.astype(np.float32))
+        scores = prior.context(problem)
+        scores += problem.scores
+        if len(scores) == 1:
+            scores /= 2
+            yield State.of(np.tanh(scores, out=scores), problem.active, 0.0)
+        else:
+            yield State.of(special.softmax(scores, axis=0), problem.active, 0.0)
