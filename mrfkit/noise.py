@@ -6,7 +6,7 @@ from scipy import fft, stats
 
 from mrfkit.component import Array
 from mrfkit.image import Image, thin
-from mrfkit.lattice import pairs
+from mrfkit.lattice import neighbours, pairs
 
 _MAX_BLOCKS = 8192
 
@@ -76,3 +76,13 @@ def neighbour_correlation(residuals: Array, labels: Array) -> float:
         product += float(np.einsum("i,i", a, b))
         power += float(np.einsum("i,i", a, a) + np.einsum("i,i", b, b)) / 2
     return max(product / power, 0.0) if power else 0.0
+
+
+def lone_share(labels: Array) -> float:
+    """Return the share of labelled pixels that have no neighbour of their own label."""
+    company = np.zeros(labels.shape, bool)
+    for offset in neighbours(3, labels.ndim)[0]:
+        if np.abs(offset).max() == 1:
+            here, there = pairs(offset, labels.shape)
+            company[here] |= labels[here] == labels[there]
+    return float(np.mean(~company[labels >= 0]))

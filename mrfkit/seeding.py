@@ -13,6 +13,8 @@ from mrfkit.noise import robust_spread
 # Classes stand out of a histogram if the least and the mean gap between levels are this many
 # deviations. Splitting mere noise gives about 2.7.
 _LEAST_GAP, _MEAN_GAP = 2.5, 3.3
+#: How many times the range of the usual values a wild one lies outside it.
+_WILD = 12
 _WIDTHS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 
 
@@ -39,12 +41,29 @@ def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[A
             bool(apart),
         )
 
-    found, labels, apart = classify(values[:, image.valid].T)
+    points = values[:, image.valid].T
+    found, labels, apart = classify(points)
+    low, high = np.quantile(thin(points, 2**13), [0.03, 0.97], axis=0)
+    is_wild = np.abs(points - high).max() > _WILD * (high - low).max() > 0
+    if apart and not is_wild:
+        return found, labels, False
+    # A wild patch is a class only if the other pixels do not hold all the classes themselves.
+    near = np.clip(values.T, low, high).T * image.valid if apart else values
+    if (blurred := _blurred(near, image)) is not None:
+        other, other_labels, is_clear = classify(blurred)
+        usual = near[:, image.valid].T
+        if not apart or (is_clear and _scatter(usual, other_labels) < _scatter(usual, labels)):
+            return other, other_labels, True
     if apart:
         return found, labels, False
-    if (blurred := _blurred(values, image)) is not None:
-        return *classify(blurred)[:2], True
     return *classify((image.pixels() - centre) @ basis)[:2], False
+
+
+def _scatter(points: Array, labels: Array) -> float:
+    return sum(
+        float(points[labels == k].var(axis=0).sum() * np.sum(labels == k))
+        for k in np.unique(labels)
+    )
 
 
 def _whitening(values: Array, valid: Array) -> Array:
@@ -109,12 +128,14 @@ def _tamed(values: Array, valid: Array) -> Array:
         kept = np.minimum(signed, np.maximum(support, 0))[extreme]
         # Outliers meet by chance too, so drop any range in which most values stood alone.
         raw, survivors = np.sort(signed[extreme]), np.sort(kept)
-        alike, all_told = (len(raw) - np.searchsorted(v, survivors) for v in (survivors, raw))
+        alike, all_told = (
+            np.searchsorted(v, 2 * survivors, "right") - np.searchsorted(v, survivors)
+            for v in (survivors, raw)
+        )
         company = survivors[(2 * alike >= all_told) & (alike >= 6)]
-        # A far class is pulled in, so that it cannot outweigh a much larger split of the rest.
-        low, high = np.quantile(sign * (some - centre), [0.05, 0.95])
-        farthest = high + (high - low or np.inf)
-        signed[extreme] = np.minimum(kept, min(company.max(initial=4 * spread), farthest))
+        signed[extreme] = np.minimum(
+            kept, company.max(initial=np.quantile(sign * (some - centre), 0.95))
+        )
         values = centre + sign * signed
     return values
 
@@ -136,7 +157,9 @@ def seed_levels(points: Array, n_classes: int) -> Array:
     order = np.argsort(along)
     quantiles = np.searchsorted(np.cumsum(weights[order]), (np.arange(n_classes) + 0.5) / n_classes)
     ends = along[order[np.searchsorted(np.cumsum(weights[order]), [0.02, 0.98])]]
-    even = np.searchsorted(along[order], np.linspace(*ends, n_classes)).clip(max=len(order) - 1)
+    even = np.searchsorted(along[order], np.linspace(ends[0], ends[1], n_classes)).clip(
+        max=len(order) - 1
+    )
     starts = [points[order[quantiles]], points[order[even]]]
     starts += [_spread_out(points, n_classes, rng) for _ in range(min(2 * n_classes, 12))]
     return np.asarray(_round_mixture(points, weights, np.array(starts)) * unit + centre)

@@ -95,10 +95,10 @@ class _Fit:
         """The separation of the two closest classes."""
         return self.separation * least_gap(self.levels) / (mean_gap(self.levels) or 1)
 
-    def improves(self, plain: "_Fit") -> bool:
+    def improves(self, plain: "_Fit", factor: float) -> bool:
         """Tell whether the classes are real, and all stand further apart than without shading."""
         is_apart = self.closest > max(0.9 * plain.closest, _SPLIT)
-        return is_apart and self.separation > max(1.02 * plain.separation, _REAL)
+        return is_apart and self.separation > max(factor * plain.separation, _REAL)
 
     def is_briefer(self, other: "_Fit") -> bool:
         """Tell whether this fits closer, and also describes the image in fewer bits."""
@@ -122,7 +122,7 @@ def _refine(points: Points, field: Array, n_classes: int, wavelength: float | No
         sums = np.stack([np.bincount(labels, column, n_classes) for column in even.T], axis=1)
         levels = np.where(counts, sums / np.maximum(counts, 1), levels).astype(np.float32)
         level = levels.take(labels, axis=0)
-        if done == 10 or (before is not None and np.mean(labels != before) < 2e-3):
+        if done == 8 or (before is not None and np.mean(labels != before) < 4e-3):
             break
         before, slope = labels, 1 + gamma * level
         if wavelength is not None:
@@ -187,17 +187,20 @@ def find_shading(image: Image, n_classes: int) -> Shading | None:
         plain = _refine(
             points, np.zeros((*points.cells, image.n_channels), np.float32), n_classes, None
         )
-        if (wavelength := _wavelength(points, plain.residual)) is None:
+        # Shading that mixes up the classes can hide among their detail. It must then prove itself.
+        is_seen = (wavelength := _wavelength(points, plain.residual)) is not None
+        if not is_seen and plain.separation > _CLEAR:
             break
+        wavelength = wavelength or np.inf
         best = _best_fit(points, plain, wavelength)
         if n_classes > 2 and best.closest < _SPLIT:
             # The image may lack a class.
             fewer = _refine(points, plain.field, n_classes - 1, None)
             if (other := _best_fit(points, fewer, wavelength)).closest > _CLEAR:
                 plain, best = fewer, other
-        if best.improves(plain):
+        if best.improves(plain, 1.02 if is_seen else 1.3):
             found = points, best
-        if max(best.separation, plain.separation) > (_REAL + _CLEAR) / 2:
+        if not is_seen or max(best.separation, plain.separation) > (_REAL + _CLEAR) / 2:
             break
     if found is None:
         return None

@@ -1,18 +1,26 @@
 """The noise in evidence for labels, as seen through a pilot labelling."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
+
 import numpy as np
 
 from mrfkit.component import Array
 from mrfkit.criteria.base import Stage, run
 from mrfkit.criteria.stopping import Convergence
 from mrfkit.image import thin
-from mrfkit.noise import neighbour_correlation
+from mrfkit.noise import lone_share, neighbour_correlation
 from mrfkit.priors import Potts
 from mrfkit.problems import CERTAIN, Evidence, State
 from mrfkit.solvers import ICE
 
 # Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.
 _MAX_CLASSES, _LEAST_DOUBT, _PURE_WHITE = 10, 2e-3, 0.06
+
+
+def _pilot(pull: float, evidence: Evidence) -> State:
+    prior = Potts(order=None).suited(pull, evidence, pull > 5 and evidence.shares is not None)
+    return run([Stage(prior, Convergence(1e-3, int(3 * pull) + 1))], ICE(), evidence).state
 
 
 class Residuals:
@@ -24,36 +32,43 @@ class Residuals:
         self.observed = evidence.active & (unpinned | (unpinned.mean() < 0.5))
         self.scores = evidence.scores - (len(evidence.scores) > 1) * evidence.scores.mean(axis=0)
 
-    def _pilot(self, pull: float) -> State:
-        wide = pull > 5 and self.evidence.shares is not None
-        prior = Potts(order=None).suited(pull, self.evidence, wide)
-        return run([Stage(prior, Convergence(1e-3, int(3 * pull) + 1))], ICE(), self.evidence).state
+    def correlation(self) -> float | None:
+        """Correlate neighbours' noise. None if the scores take a few values and nothing is left.
 
-    def correlation(self) -> float:
-        """Correlate neighbours' noise. The pilot is light, since lost detail would pass for it."""
+        The pilot is light, since lost detail would pass for correlation.
+        """
         count, observed = self.evidence.n_classes, self.observed.ravel()
-        belief = self._pilot(3).probabilities(count).reshape(count, -1) * observed
+        belief = _pilot(3, self.evidence).probabilities(count).reshape(count, -1) * observed
         flat = self.scores.reshape(len(self.scores), -1) * observed
         left = flat - np.linalg.lstsq(belief @ belief.T, belief @ flat.T)[0].T @ belief
-        # Scores that take a few values only leave nothing but the pilot's own ripples.
         if np.square(left).sum() <= 0.01 * np.square(flat).sum():
-            return 0.0
+            return None
         return neighbour_correlation(left.T.reshape(*self.evidence.shape, -1), self.observed - 1)
 
-    def of_firm_pilot(self) -> tuple[Array, Array]:
-        """Return each class's mean scores and the residuals, once the noise is smoothed away.
+    @cached_property
+    def _pointwise(self) -> tuple[Array, float]:
+        """The pointwise labels, and a generous bound on the share of them that are wrong."""
+        labels = State.of(self.evidence.scores, self.observed).estimate
+        ranked = np.sort(thin(self.evidence.log_likelihood[:, self.observed].T, 2**16), axis=1)
+        margins = ranked[:, -1] - ranked[:, -2]
+        ties = np.mean(margins <= 0.15 * np.median(margins))
+        return labels, 1.0 if ties > 0.03 else float(8 * ties + 16 * lone_share(labels))
 
-        Noise that flips labels also makes many near ties. Where there are few, a pilot that
-        changes many labels is erasing detail, and a lighter one is used.
+    def erases(self, solve: Callable[[Evidence], State]) -> bool:
+        """Tell whether a solver changes more labels than noise can have spoiled.
+
+        Noise that flips labels also leaves near ties or lone pixels. Without those, the
+        changes are lost detail.
         """
-        ranked = np.sort(self.evidence.log_likelihood[:, self.observed], axis=0)
-        margins = ranked[-1] - ranked[-2]
-        allowed = 8 * np.mean(margins < 0.15 * np.median(margins))
-        pointwise = self._pilot(0).estimate[self.observed]
-        for pull in (12, 5, 2, 0):
-            labels = np.where(self.observed, self._pilot(pull).estimate, -1)
-            if np.mean(labels[self.observed] != pointwise) <= allowed:
-                break
+        labels, bound = self._pointwise
+        return bound < 1 and bool(
+            np.mean((solve(self.evidence).estimate != labels)[self.observed]) > bound
+        )
+
+    def of_firm_pilot(self) -> tuple[Array, Array]:
+        """Return each class's mean scores and the residuals, once the noise is smoothed away."""
+        pull = next((p for p in (12, 5, 2) if not self.erases(partial(_pilot, p))), 0)
+        labels = np.where(self.observed, _pilot(pull, self.evidence).estimate, -1)
         means = _class_means(self.scores, labels, self.evidence.n_classes)
         return means, (self.scores - means.T.take(labels, axis=1)) * self.observed
 
@@ -75,4 +90,5 @@ def favours_shapes(evidence: Evidence) -> bool:
         return False
     ranked = np.sort(thin(evidence.log_likelihood[:, evidence.active].T, 2**14), axis=1)
     doubt = np.exp(ranked[:, -2] - ranked[:, -1]).mean()
-    return bool(doubt > _LEAST_DOUBT and Residuals(evidence).correlation() < _PURE_WHITE)
+    correlation = Residuals(evidence).correlation() if doubt > _LEAST_DOUBT else None
+    return correlation is not None and correlation < _PURE_WHITE

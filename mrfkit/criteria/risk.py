@@ -19,10 +19,10 @@ _WHITE = 0.18
 _PROBE = 0.4
 
 
-def label_risk(evidence: Evidence) -> Callable[[Solve], Array]:
+def label_risk(left: Residuals) -> Callable[[Solve], Array]:
     """Make a judge that suits the evidence's noise, and gives a solver a loss at each pixel."""
-    left = Residuals(evidence)
-    if left.correlation() > _WHITE:
+    evidence = left.evidence
+    if (left.correlation() or 0) > _WHITE:
         return _stein(evidence, left.scores, *left.of_firm_pilot(), left.observed)
     log_likelihood = evidence.log_likelihood.reshape(evidence.n_classes, -1)
 

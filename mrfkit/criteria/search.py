@@ -1,15 +1,16 @@
 """The default tuning method."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from mrfkit.component import Array
 from mrfkit.criteria.base import Plan, Stage, Tuning, run
+from mrfkit.criteria.residuals import Residuals
 from mrfkit.criteria.risk import label_risk
 from mrfkit.priors import Prior
-from mrfkit.problems import Evidence
+from mrfkit.problems import Evidence, State
 from mrfkit.solvers import Solver
 
 
@@ -30,15 +31,19 @@ class LeastRisk(Tuning):
     """
 
     def search(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
-        judge = label_risk(problem)
+        residuals = Residuals(problem)
+        judge = label_risk(residuals)
         is_noisy = np.ptp(problem.log_likelihood, axis=0)[problem.active].mean() < 0.5
 
         def best_of(row: list[Prior]) -> tuple[float, Stage]:
             stages = [Stage(prior, stage.stopping) for prior in row]
 
+            def solve(i: int, evidence: Evidence) -> State:
+                return run([stages[i]], solver, evidence).state
+
             @cache
             def losses(i: int) -> Array:
-                return judge(lambda evidence: run([stages[i]], solver, evidence).state)
+                return judge(partial(solve, i))
 
             def risk(i: int) -> float:
                 return float(losses(i).sum(dtype=float))
@@ -49,6 +54,8 @@ class LeastRisk(Tuning):
             if is_noisy and 0 < best < len(row) - 1:
                 rise = losses(best + 1) - losses(best)
                 best += int(0 < rise.sum(dtype=float) < np.linalg.norm(rise))
+            while best > 0 and residuals.erases(partial(solve, best)):
+                best -= 1
             return risk(best), stages[best]
 
         return Plan(

@@ -67,9 +67,17 @@ class Clusters(StudentT):
             z[outer] -= side(z[outer], 0) * (1 - roots[outer, 0, 0] / roots.max())
         return z * z, volumes
 
+    def _rank(self, channels: int) -> int:
+        """Count the channels that are not constant and do not repeat others."""
+        if self.shapes is None or channels == 1:
+            return channels
+        shape = np.mean(np.asarray(self.shapes, dtype=float), axis=0)
+        unit = np.sqrt(np.maximum(shape.diagonal(), 5e-3 * shape.diagonal().mean()))
+        return max(int(np.sum(np.linalg.eigvalsh(shape / np.outer(unit, unit)) > 4e-3)), 1)
+
     def class_logpdf(self, y: Array, levels: Array) -> Array:
         distances, volumes = self._distances(y, levels)
-        return _student(distances, self.df or np.nan, levels.shape[1]) - volumes
+        return _student(distances, self.df or np.nan, self._rank(levels.shape[1])) - volumes
 
     def step(
         self,
@@ -93,8 +101,8 @@ class Clusters(StudentT):
             span = np.ptp(levels, axis=0) @ np.ptp(levels, axis=0) / last.width**2
             pull = weights = weights * (distances.min(axis=0) < 100 * channels + span)
             if whiteness > 0.5:
-                df = self.df or _likeliest_df(distances, weights, channels)
-                pull = weights * (df + channels) / (df + distances)
+                df = self.df or _likeliest_df(distances, weights, last._rank(channels))
+                pull = weights * (df + last._rank(channels)) / (df + distances)
         mass = pull.sum(axis=1)
         if move_levels:
             levels = (

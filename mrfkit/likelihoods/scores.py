@@ -1,6 +1,7 @@
 """Likelihoods whose pixels speak of classes directly: a classifier's output, or a classifier."""
 
 import copy
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mrfkit.component import Array, check_choice
 from mrfkit.image import Image, thin
-from mrfkit.lattice import neighbours, pairs
+from mrfkit.lattice import pairs
 from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.noise import lone_share
 
 # A probability of zero is a rounded or overconfident one, which neighbours may still overrule.
 _LEAST = 1e-3
@@ -190,18 +192,15 @@ class Classifier(Probabilities):
 
 def _speckle(labels: Array) -> float:
     """Estimate the share of labels that are wrong independently of their neighbours."""
-    company, differences = np.zeros(labels.shape, bool), []
-    for offset in neighbours(3, labels.ndim)[0]:
-        here, there = pairs(offset, labels.shape)
-        both, unlike = (labels[here] >= 0) & (labels[there] >= 0), labels[here] != labels[there]
-        if np.abs(offset).max() == 1:
-            company[here] |= ~unlike
-        if np.count_nonzero(offset) == 1 and both.any():
+    differences = []
+    for axis, (distance, factor) in product(np.eye(labels.ndim, dtype=int), ((1, 2), (2, -1))):
+        here, there = (labels[window] for window in pairs(distance * axis, labels.shape))
+        if (both := (here >= 0) & (there >= 0)).any():
             # Edges part twice as many pairs at twice the distance; noise parts as many.
-            differences.append(unlike[both].mean() * (2 if np.abs(offset).max() == 1 else -1))
+            differences.append(factor * (here != there)[both].mean())
     parted = 2 * float(np.sum(differences)) / max(len(differences), 1)
     # Thin lines look like noise to that measure, but unlike noise they leave no pixel alone.
-    return min(1 - max(1 - parted, 0.25) ** 0.5, 8 * float(np.mean(~company[labels >= 0])))
+    return min(1 - max(1 - parted, 0.25) ** 0.5, 8 * lone_share(labels))
 
 
 def _from_logits(logits: Array) -> Array:

@@ -10,15 +10,15 @@ from scipy import ndimage
 from mrfkit.component import Array
 from mrfkit.image import thin
 from mrfkit.priors.templates import Templates, stock, with_examples
-from mrfkit.priors.windows import Windows
+from mrfkit.priors.windows import LIMIT, Windows
 from mrfkit.problems import Evidence
 
 _MAX_WINDOWS, _MAX_EXAMPLES, _SLAB = 4096, 2000, 2**22
 #: The least probability that a clique leaves to a class.
 _DOUBT = 1e-3
 #: The share of the templates that are not flat to keep, and how many may stand for them.
-_KEEP = 0.85
-_MAX_TEMPLATES = 1000
+_KEEP = 0.92
+_MAX_TEMPLATES = 800
 #: Windows to a side that cover each pixel.
 _OVERLAP = 3.2
 
@@ -32,6 +32,15 @@ def _stacked(array: Array, axes: tuple[int, int]) -> Array:
     """View an image as a stack of planes."""
     turned = np.moveaxis(np.atleast_2d(array), axes, (-2, -1))
     return turned if turned.ndim == 3 else turned[None]
+
+
+def _thickened(planes: Array) -> Array:
+    """Add to each plane of a volume some of the evidence on either side, where shapes go on."""
+    if len(planes) == 1:
+        return planes
+    return np.asarray(
+        ndimage.correlate1d(np.clip(planes, -LIMIT, LIMIT), [0.4, 1, 0.4], 0, mode="constant")
+    )
 
 
 def against_the_rest(evidence: Evidence) -> Array:
@@ -74,7 +83,7 @@ class Clique:
     ) -> "Clique":
         """Fit the share of each group of templates to noisy log-odds, by EM."""
         templates = _templates(size, [_stacked(example, axes) for example in examples])
-        planes = np.concatenate([_stacked(plane, axes) for plane in odds])
+        planes = np.concatenate([_thickened(_stacked(plane, axes)) for plane in odds])
         windows = Windows.over(planes, size, max(3, size // 4) | 1)
         present = Windows.over(
             np.concatenate([_stacked(active, axes)] * len(odds)).view(np.int8), size, windows.stride
@@ -105,20 +114,20 @@ class Clique:
         )
 
     def add_context(self, total: Array, odds: Array, weight: float) -> None:
-        """Add to `total` what the other pixels say of each one, in the form of `Evidence.scores`."""
+        """Add to `total` what the other pixels say of each, in the form of `Evidence.scores`."""
         for target, source in zip(total, odds, strict=True):
             target, source = _stacked(target, self.axes), _stacked(source, self.axes)
             slab = max(_SLAB // source[0].size, 1)
             for top in range(0, len(source), slab):
-                windows = Windows.over(
-                    source[top : top + slab], self.size, max(round(self.size / _OVERLAP), 1)
-                )
-                chance = np.clip(
-                    windows.context(self.templates, self.log_shares), _DOUBT, 1 - _DOUBT
-                )
-                target[top : top + slab] += np.float32(weight) * np.log(
-                    chance / (1 - chance) if len(odds) == 1 else chance
-                )
+                planes = _thickened(source[max(top - 1, 0) : top + slab + 1])[min(top, 1) :][:slab]
+                windows = Windows.over(planes, self.size, max(round(self.size / _OVERLAP), 1))
+                said = windows.context(self.templates, self.log_shares)
+                np.clip(said, _DOUBT, 1 - _DOUBT, out=said)
+                if len(odds) == 1:
+                    said /= 1 - said
+                np.log(said, out=said)
+                said *= weight
+                target[top : top + slab] += said
 
 
 def _templates(size: int, examples: list[Array]) -> Templates:
@@ -151,9 +160,9 @@ def _chances(shares: Array) -> Array:
 def _mixture_shares(likelihoods: Array, kinds: Array) -> Array:
     per_kind = np.bincount(kinds)[kinds]
     shares = np.where(kinds < 2, 5, 1 / per_kind)
-    for _ in range(40):
+    for _ in range(20):
         counts = shares * ((1 / (likelihoods @ shares.astype(np.float32))) @ likelihoods)
         # Each angle borrows a little from the others of its kind.
-        counts = 0.97 * counts + 0.03 * np.bincount(kinds, counts)[kinds] / per_kind + 1e-3
+        counts = 0.9 * counts + 0.1 * np.bincount(kinds, counts)[kinds] / per_kind + 1e-3
         shares = counts / counts.sum()
     return np.asarray(shares)

@@ -17,7 +17,11 @@ _SIZES = (5, 9, 13, 19, 29, 43)
 _MAX_SIZE = 63
 #: A size is tried if its side times the signal-to-noise ratio lies in this range.
 _WORTH_TRYING = 4.4, 35
-_LEAST_WEIGHT = 0.12
+_LEAST_WEIGHT = 0.25
+#: Under strong noise the data hardly fix the weights, so they are drawn towards being equal.
+_STIFFNESS = 40
+#: In nats.
+_BY_CHANCE = 14
 
 
 class Shapes(Prior):
@@ -82,10 +86,18 @@ class Shapes(Prior):
             clique.add_context(total, odds, 1)
             row[:] = total.reshape(len(odds), -1)[:, chosen]
         own = problem.scores.reshape(len(odds), -1)[:, chosen]
-        weights, bias = _stack(said, own)
+        useful = np.arange(len(cliques))
         if self.sizes is None:
-            useful = np.flatnonzero(weights >= _LEAST_WEIGHT * weights.max())
-            cliques, (weights, bias) = [cliques[i] for i in useful], _stack(said[useful], own)
+            # Each clique costs a pass over the image, so keep only those that count.
+            weights = _stack(said, own)[0]
+            useful = np.argsort(-weights)[: 3 * len(planes_of(problem.shape))]
+            useful = np.sort(useful[weights[useful] >= _LEAST_WEIGHT * weights.max()])
+        weights, bias, fit = _stack(said[useful], own)
+        cliques = [cliques[i] for i in useful]
+        # Shares fitted to pure noise predict it a little by chance. That is no reason to draw.
+        _, flat_bias, flat_fit = _stack(said[:0], own)
+        if fit < flat_fit + _BY_CHANCE:
+            weights, bias = 0 * weights, flat_bias
         sizes = (
             tuple(sorted({clique.size for clique in cliques})) if self.sizes is None else self.sizes
         )
@@ -112,10 +124,11 @@ def _worth_trying(evidence: Evidence, odds: Array) -> list[int]:
     return tried[:3] if len(planes_of(evidence.shape)) > 1 else tried
 
 
-def _stack(said: Array, own: Array) -> tuple[Array, Array]:
+def _stack(said: Array, own: Array) -> tuple[Array, Array, float]:
     """Weigh what the cliques say so as to best predict each pixel's own observation.
 
     A clique's word on a pixel leaves that pixel out, so this is leave-one-out cross-validation.
+    Returns the weights, each class's bias and the log-likelihood.
     """
     count, planes, _ = said.shape
 
@@ -125,22 +138,23 @@ def _stack(said: Array, own: Array) -> tuple[Array, Array]:
         total = odds.sum(axis=0) + (np.exp(-np.minimum(top, 40)) if planes == 1 else 0)
         return float((np.log(total) + top).sum(dtype=float)), odds / total
 
-    def cost(params: Array) -> tuple[float, Array]:
+    def log_likelihood(params: Array) -> tuple[float, Array]:
         weights, bias = np.split(params.astype(np.float32), [count])
         context = np.einsum("c,cpn->pn", weights, said) + bias[:, None]
         (before, prior), (after, posterior) = normalise(context), normalise(context + own)
-        slope = np.r_[
-            np.einsum("cpn,pn->c", said, prior - posterior), (prior - posterior).sum(axis=1)
-        ]
-        return before - after - offset + params @ params / 2, slope + params
+        surplus = posterior - prior
+        return after - before, np.r_[np.einsum("cpn,pn->c", said, surplus), surplus.sum(axis=1)]
 
-    own, offset = np.clip(own, -4 * LIMIT, 4 * LIMIT), 0.0
-    start, bounds = (
-        np.r_[np.full(count, 1 / count), np.zeros(planes)],
-        [(0, None)] * count + [(None, None)] * planes,
-    )
-    offset = cost(start)[0]
+    own = np.clip(own, -4 * LIMIT, 4 * LIMIT)
+    start = np.r_[np.ones(count) / max(count, 1), np.zeros(planes)]
+    base, stiffness = log_likelihood(start)[0], _STIFFNESS if count else 0.1
+
+    def cost(params: Array) -> tuple[float, Array]:
+        (value, slope), away = log_likelihood(params), params - start
+        return base - value + stiffness * away @ away / 2, stiffness * away - slope
+
+    bounds = [(0, None)] * count + [(None, None)] * planes
     params = optimize.minimize(
         cost, start, jac=True, bounds=bounds, options={"ftol": 1e-4, "maxiter": 40}
     ).x
-    return params[:count], np.r_[[0.0] * (planes == 1), params[count:]]
+    return params[:count], np.r_[[0.0] * (planes == 1), params[count:]], log_likelihood(params)[0]

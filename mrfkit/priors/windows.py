@@ -78,7 +78,9 @@ class Windows:
 
         (_, height, width), half = self.shape, self.size // 2
         inside = total.reshape(self.padded.shape)[:, half : half + height, half : half + width]
-        return np.asarray(inside / coverage(height)[:, None] / coverage(width))
+        inside /= coverage(height)[:, None]
+        inside /= coverage(width)
+        return inside
 
 
 @kernel
