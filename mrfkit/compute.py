@@ -79,3 +79,14 @@ def fast_exp(x: np.float32) -> np.float32:
     tail = f(1 / 6) + r * (f(1 / 24) + r * (f(1 / 120) + r * f(1 / 720)))
     series = f(1) + r * (f(1) + r * (f(0.5) + r * tail))
     return f(series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32))
+
+
+@kernel
+def half_tanh(log_odds: np.float32) -> np.float32:
+    """Return tanh(log_odds / 2), which is 2p − 1, by a rational fit that is exact to float32."""
+    f = np.float32
+    x = min(max(log_odds, f(-16)), f(16))
+    s = x * x
+    top = f(0.0168046746) + s * (f(1.11584194e-4) + s * (f(1.70934667e-7) + s * f(2.97052469e-11)))
+    bottom = f(0.116942669) + s * (f(1.63506325e-3) + s * (f(5.32782547e-6) + s * f(3.32571906e-9)))
+    return f(x * (f(0.5) + s * top) / (f(1) + s * bottom))

@@ -55,6 +55,27 @@ def nearest_valid(valid: Array) -> tuple[Array, ...]:
     return tuple(index)
 
 
+def smooth_fill(image: Image) -> Array:
+    """Return the values, with holes filled by ever wider averages of what surrounds them."""
+    if image.valid.all() or not image.valid.any():
+        return image.values
+    weight, space = image.valid[..., None].astype(image.values.dtype), range(image.valid.ndim)
+    centre = image.values[np.unravel_index(image.valid.argmax(), image.shape)]
+    total, support = (
+        ndimage.gaussian_filter(a, 0.8, axes=space)
+        for a in ((image.values - centre) * weight, weight)
+    )
+    half = (slice(None, None, 2),) * len(space)
+    means = total / np.maximum(support, 1e-6)
+    coarse = smooth_fill(Image(means[half], support[half][..., 0] > 1e-6, image.spacing))
+    wide = ndimage.uniform_filter(
+        coarse[np.ix_(*(np.arange(n) // 2 for n in image.shape))], 3, axes=space
+    )
+    return np.where(
+        image.valid[..., None], image.values, centre + (total + 0.01 * wide) / (support + 0.01)
+    )
+
+
 def block_sums(array: Array, side: int) -> Array:
     """Add up blocks of `side` pixels along every axis. The last blocks may be smaller."""
     for axis, n in enumerate(array.shape):

@@ -19,9 +19,14 @@ def noise_level(image: Image) -> float:
     but noise.
     """
     for side in (8, 4, 2):
-        blocks = _whole_blocks(image, side)
+        blocks = whole_blocks(image, side)
         if len(blocks) >= 32:
             break
+    return block_noise(blocks)
+
+
+def block_noise(blocks: Array) -> float:
+    """Do the work of `noise_level` on blocks that are already cut."""
     if not blocks.size or blocks[0].size < 2:
         return 0.0
     axes = tuple(range(1, blocks.ndim))
@@ -43,7 +48,23 @@ def noise_level(image: Image) -> float:
     return float(np.sqrt(np.median(energy) / stats.chi2.median(high.shape[1])))
 
 
-def _whole_blocks(image: Image, side: int) -> Array:
+def noise_ceiling(blocks: Array) -> float:
+    """Bound the deviation of white noise by the blocks that have the least fine detail."""
+    axes = tuple(range(1, blocks.ndim))
+    varied = blocks[np.ptp(blocks, axis=axes) > 0] if blocks.size else blocks
+    if len(varied) < 16 or blocks[0].size < 16:
+        return np.inf
+    order = np.indices(blocks.shape[1:]).sum(axis=0)
+    fine = fft.dctn(varied, axes=axes, norm="ortho")[:, order >= np.median(order)]
+    share = max(0.01, 6 / len(varied))
+    return float(
+        np.sqrt(
+            np.quantile(np.square(fine).sum(axis=1), share) / stats.chi2.ppf(share, fine.shape[1])
+        )
+    )
+
+
+def whole_blocks(image: Image, side: int) -> Array:
     """Cut half-overlapping blocks that have no missing pixel, one for each channel."""
     size = tuple(min(side, n) for n in image.shape)
     size = (1,) * (len(size) - 2) + size[-2:]

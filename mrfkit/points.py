@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 
 from mrfkit.component import Array
 from mrfkit.image import Image, Sample, block_sums
-from mrfkit.seeding import tamed
+from mrfkit.seeding import WILD, tamed
 
 _BUDGET = 2**17
 _CELL = 4
@@ -121,7 +121,12 @@ def ever_smoother(image: Image) -> Iterator[Points]:
     """Yield points that average ever more pixels, from as few as the noise calls for."""
     part = Sample.of([image], 2**15, 32).image([image])
     usual = tamed(part)[:, part.valid].T.astype(float) + part.pixels()[0]
-    low, high = usual.min(axis=0), usual.max(axis=0)
+    low, high = np.quantile(usual, [0.03, 0.97], axis=0)
+    reach = WILD * np.where(high > low, high - low, np.inf)
+    low, high = (
+        np.maximum(usual.min(axis=0), low - reach),
+        np.minimum(usual.max(axis=0), high + reach),
+    )
     steps = np.diff(np.clip(part.values, low, high), axis=-2)[
         part.valid[..., 1:] & part.valid[..., :-1]
     ]

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.image import Image, nearest_valid
+from mrfkit.image import Image, smooth_fill
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.base import Additive
 
@@ -152,13 +152,23 @@ class Observation:
     image: Image
     likelihood: Likelihood
     seed: int = 0
+    #: Whether pixels without data are wanted too.
+    fills: bool = False
+
+    @cached_property
+    def deviation(self) -> float:
+        """The noise's typical size."""
+        additive = self.additive
+        return (
+            additive.density.width if additive.density else float(np.mean(additive.variance) ** 0.5)
+        )
 
     @cached_property
     def additive(self) -> Additive:
         """The observations, as the true image plus noise."""
 
         def pilot() -> Array:
-            filled = self.image.values[nearest_valid(self.image.valid)]
+            filled = smooth_fill(self.image)
             return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=range(filled.ndim - 1)))
 
         return self.likelihood.as_additive(self.image.values, pilot)

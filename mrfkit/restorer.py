@@ -9,10 +9,10 @@ from mrfkit.containers import Batch
 from mrfkit.criteria import psnr_scorer
 from mrfkit.estimator import FieldEstimator
 from mrfkit.image import Image
-from mrfkit.likelihoods import Gaussian, Likelihood
-from mrfkit.priors import NSHP
+from mrfkit.likelihoods import Gaussian, Likelihood, Sensor
+from mrfkit.priors import NSHP, Experts, Pairwise
 from mrfkit.problems import Observation, State
-from mrfkit.solvers import RecursiveFilter
+from mrfkit.solvers import HalfQuadratic, RecursiveFilter, Reweighted
 
 
 class Restorer(FieldEstimator):
@@ -24,11 +24,12 @@ class Restorer(FieldEstimator):
     Parameters
     ----------
     prior : Prior, optional
-        `NSHP` by default.
+        `Experts` by default.
     likelihood : Likelihood, optional
-        `Gaussian` by default.
+        `Sensor` by default, or `Gaussian` under another prior.
     solver : Solver, optional
-        `RecursiveFilter(scans=8)` by default.
+        By default the one for the prior: `HalfQuadratic`, `RecursiveFilter(scans=8)` or
+        `Reweighted`.
     stopping : StoppingRule, optional
         `Convergence` by default.
     tuning : Tuning, optional
@@ -57,25 +58,31 @@ class Restorer(FieldEstimator):
     --------
     >>> clean = 100 * np.tri(64)
     >>> noisy = clean + np.random.default_rng(0).normal(0, 20, clean.shape)
-    >>> bool(np.std(Restorer().fit_transform(noisy) - clean) < 12)
+    >>> bool(np.std(Restorer().fit_transform(noisy) - clean) < 5)
     True
     """
 
     _models = "grey levels"
 
     def _defaults(self) -> dict[str, list[Any]]:
-        return {"prior": [NSHP()], "likelihood": [Gaussian()], "solver": [RecursiveFilter(scans=8)]}
+        is_experts = isinstance(self.prior or self.solver, Experts | HalfQuadratic | None)
+        return {
+            "prior": [Experts(), NSHP(), Pairwise()],
+            "likelihood": [Sensor() if is_experts else Gaussian()],
+            "solver": [HalfQuadratic(), RecursiveFilter(scans=8), Reweighted()],
+        }
 
     def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
         self.likelihood_ = likelihood.fit_noise(self._sample(batch.images))
         return batch.images
 
     def _problem(self, image: Image) -> Observation:
-        return Observation(image, self.likelihood_, self.seed_)
+        return Observation(image, self.likelihood_, self.seed_, self.fill_missing)
 
     def _output(self, batch: Batch, states: Sequence[State]) -> Any:
         results = [
-            s.estimate.astype(i.values.dtype) for s, i in zip(states, batch.images, strict=True)
+            s.estimate.astype(i.values.dtype, copy=np.may_share_memory(s.estimate, i.values))
+            for s, i in zip(states, batch.images, strict=True)
         ]
         for result, image in zip(results, batch.images, strict=True):
             if not (self.fill_missing and image.valid.any()):

@@ -14,7 +14,7 @@ from mrfkit.noise import robust_spread
 # deviations. Splitting mere noise gives about 2.7.
 _LEAST_GAP, _MEAN_GAP = 2.5, 3.3
 #: How many times the range of the usual values a wild one lies outside it.
-_WILD = 12
+WILD = 12
 _WIDTHS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 
 
@@ -44,7 +44,7 @@ def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[A
     points = values[:, image.valid].T
     found, labels, apart = classify(points)
     low, high = np.quantile(thin(points, 2**13), [0.03, 0.97], axis=0)
-    is_wild = np.abs(points - high).max() > _WILD * (high - low).max() > 0
+    is_wild = np.abs(points - high).max() > WILD * (high - low).max() > 0
     if apart and not is_wild:
         return found, labels, False
     # A wild patch is a class only if the other pixels do not hold all the classes themselves.

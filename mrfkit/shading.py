@@ -101,9 +101,12 @@ class _Fit:
         return is_apart and self.separation > max(factor * plain.separation, _REAL)
 
     def is_briefer(self, other: "_Fit") -> bool:
-        """Tell whether this fits closer, and also describes the image in fewer bits."""
+        """Tell whether this has clear classes, fits closer, and takes fewer bits to describe."""
         saving = np.log(other.error / self.error) / 2
-        return bool(saving > 0.02 and saving + other.entropy - self.entropy > 0.03)
+        # A small saving comes from hollowing out large objects too, but that blurs the classes.
+        least = 0.02 if self.separation > 0.95 * other.separation else 0.07
+        is_shorter = saving + other.entropy - self.entropy > 0.03
+        return bool(self.separation > _CLEAR and saving > least and is_shorter)
 
 
 def _refine(points: Points, field: Array, n_classes: int, wavelength: float | None) -> _Fit:
@@ -122,7 +125,7 @@ def _refine(points: Points, field: Array, n_classes: int, wavelength: float | No
         sums = np.stack([np.bincount(labels, column, n_classes) for column in even.T], axis=1)
         levels = np.where(counts, sums / np.maximum(counts, 1), levels).astype(np.float32)
         level = levels.take(labels, axis=0)
-        if done == 8 or (before is not None and np.mean(labels != before) < 4e-3):
+        if done == 10 or (before is not None and np.mean(labels != before) < 2e-3):
             break
         before, slope = labels, 1 + gamma * level
         if wavelength is not None:
@@ -168,11 +171,7 @@ def _best_fit(points: Points, plain: _Fit, wavelength: float) -> _Fit:
     )
     # So does a stain, if the true classes are thin strokes.
     strokes = _refine(points, points.smooth(points.y, _BANDS[2]), n_classes, wavelength)
-    return (
-        strokes
-        if strokes.separation > max(_CLEAR, 0.9 * best.separation) and strokes.is_briefer(best)
-        else best
-    )
+    return strokes if strokes.is_briefer(best) else best
 
 
 def find_shading(image: Image, n_classes: int) -> Shading | None:

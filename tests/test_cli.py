@@ -30,7 +30,7 @@ def mrfkit(*arguments, status=0):
 @pytest.mark.parametrize("suffix", [".png", ".JPG", ".tif"])
 def test_restore_and_segment(suffix):
     Image.fromarray(NOISY).save(f"é in{suffix}", **({"quality": 98} if suffix == ".JPG" else {}))
-    assert "Gaussian(scale=" in mrfkit("restore", f"é in{suffix}", f"out{suffix}")
+    assert "scale=19." in mrfkit("restore", f"é in{suffix}", f"out{suffix}")
     assert rmse(np.asarray(Image.open(f"out{suffix}")), CLEAN) < 11
     assert "levels: [" in mrfkit("segment", f"é in{suffix}", "labels.png")
     assert error(np.asarray(Image.open("labels.png")), 255 * TRUTH) < 0.005

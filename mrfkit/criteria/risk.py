@@ -9,9 +9,9 @@ from scipy import fft, optimize, special
 from mrfkit.component import Array
 from mrfkit.compute import each
 from mrfkit.criteria.residuals import Residuals
-from mrfkit.image import Image
+from mrfkit.image import Image, Sample
 from mrfkit.likelihoods import Likelihood
-from mrfkit.problems import Evidence, State
+from mrfkit.problems import Evidence, Observation, State
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8
@@ -149,3 +149,21 @@ def squared_error(restore: Callable[[Array], Array], y: Array, sigma: float) -> 
     restored, step = restore(y), 0.1 * sigma
     response = np.nanmean(probe * (restore(y + step * probe) - restored)) / step if step else 0.0
     return float(np.nanmean((restored - y) ** 2) + sigma**2 * (2 * response - 1))
+
+
+def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> float:
+    """Estimate a solver's error on grey levels, from a part of the image."""
+    image = Sample.of([problem.image], 2**16, 64).image([problem.image])
+    y = np.where(image.valid[..., None], image.values, np.nan)
+    if problem.likelihood.is_gaussian:
+
+        def restore(y: Array) -> Array:
+            seen = replace(image, values=np.where(np.isnan(y), image.values, y))
+            return np.asarray(solve(replace(problem, image=seen)).estimate + 0 * y)
+
+        return squared_error(restore, y, problem.deviation)
+    hidden = image.valid & (np.random.default_rng(problem.seed).random(image.shape) < 1 / _FOLDS)
+    estimate = solve(
+        replace(problem, image=replace(image, valid=image.valid & ~hidden), fills=True)
+    ).estimate
+    return -float(problem.likelihood.finite_logpdf(y[hidden], estimate[hidden]).clip(-1e3).sum())

@@ -8,9 +8,9 @@ import numpy as np
 from mrfkit.component import Array
 from mrfkit.criteria.base import Plan, Stage, Tuning, run
 from mrfkit.criteria.residuals import Residuals
-from mrfkit.criteria.risk import label_risk
+from mrfkit.criteria.risk import grey_risk, label_risk
 from mrfkit.priors import Prior
-from mrfkit.problems import Evidence, State
+from mrfkit.problems import Evidence, Problem, State
 from mrfkit.solvers import Solver
 
 
@@ -19,6 +19,7 @@ class LeastRisk(Tuning):
 
     Under white noise, the estimate is how badly hidden pixels are predicted from the others.
     Correlated noise would be predicted too, so there it is Stein's, for the noise's own spectrum.
+    For grey levels it is Stein's too, unless the noise has heavy tails.
 
     Examples
     --------
@@ -30,7 +31,18 @@ class LeastRisk(Tuning):
     True
     """
 
-    def search(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
+    def search(self, stage: Stage, solver: Solver, problem: Problem) -> Plan:
+        if isinstance(problem, Evidence):
+            return self._for_labels(stage, solver, problem)
+        stages = [Stage(prior, stage.stopping) for prior in stage.prior.candidates(problem)[0]]
+
+        @cache
+        def risk(i: int) -> float:
+            return grey_risk(lambda seen: run([stages[i]], solver, seen).state, problem)
+
+        return Plan([stages[_downhill(risk, len(stages))]])
+
+    def _for_labels(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
         residuals = Residuals(problem)
         judge = label_risk(residuals)
         is_noisy = np.ptp(problem.log_likelihood, axis=0)[problem.active].mean() < 0.5

@@ -13,6 +13,7 @@ from mrfkit.likelihoods.densities import (
     StudentT,
 )
 from mrfkit.likelihoods.scores import Classifier, Probabilities
+from mrfkit.likelihoods.sensor import Sensor
 
 __all__ = [
     "BernoulliLaplacian",
@@ -27,5 +28,6 @@ __all__ = [
     "Likelihood",
     "PearsonVII",
     "Probabilities",
+    "Sensor",
     "StudentT",
 ]

@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 from mrfkit.component import Array, Component, check_positive
 from mrfkit.image import Image, thin
+from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.noise import noise_level, robust_spread
 
 #: The log-density of the impossible. It is finite so that sums and differences stay defined.
@@ -45,6 +46,8 @@ class Likelihood(Component, ABC):
     has_levels: ClassVar[bool] = True
     #: True if it still holds for an image whose shading has been removed.
     allows_shading: ClassVar[bool] = False
+    #: True if `gaussianised` is exact, and needs no estimate of the image.
+    is_gaussian: ClassVar[bool] = False
     #: True if `learn` wants the labels that were passed to `fit`.
     is_supervised: ClassVar[bool] = False
 
@@ -174,6 +177,18 @@ class Likelihood(Component, ABC):
         )
         return Additive(x + defined * slope * variance, variance)
 
+    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
+        """Return observations whose noise is Gaussian, and the transform that evens it out."""
+        additive, x = self.as_additive(y, pilot), pilot()
+        variance = np.broadcast_to(additive.variance, x.shape)
+        some = thin(np.c_[x.ravel(), np.sqrt(variance).ravel()], 2**14)
+        knots = np.unique(np.quantile(some[:, 0], np.linspace(0, 1, 32)))
+        deviations = np.interp(knots, *some[np.argsort(some[:, 0])].T)
+        if len(knots) < 2 or np.diff(knots).min() < 1e-9 * deviations.max():
+            return additive.values, Stabiliser.even(x, float(deviations.mean()))
+        copies = y.shape[-1], 1
+        return additive.values, Stabiliser(np.tile(knots, copies), np.tile(deviations, copies))
+
 
 class Density(Likelihood):
     """Additive noise, which also serves as the innovation of an `NSHP` prior.
@@ -258,3 +273,17 @@ class Density(Likelihood):
 
     def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, 0.0, self)
+
+    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
+        def score(r: Array) -> Array:
+            below, above = (
+                self.finite_logpdf(r + k * self.width, np.zeros(1)) for k in (-0.05, 0.05)
+            )
+            return np.asarray(np.clip((below - above) / 0.1, -30, 30))
+
+        # One step of Fisher scoring, which is as informative as the observation itself.
+        (r, mass), x = self.standard_grid(), pilot()
+        information = float(mass @ score(r * self.width) ** 2)
+        return x + self.width * score(y - x) / information, Stabiliser.even(
+            x, self.width / information**0.5
+        )

@@ -8,6 +8,7 @@ from scipy import special
 
 from mrfkit.component import Array, check_positive
 from mrfkit.likelihoods.base import Additive, Density
+from mrfkit.likelihoods.stabiliser import Stabiliser
 
 
 class Gaussian(Density):
@@ -23,6 +24,8 @@ class Gaussian(Density):
     >>> print(Gaussian(scale=2).logpdf(5.0, 3.0).round(3))
     -2.112
     """
+
+    is_gaussian = True
 
     def standard_logpdf(self, r: Array) -> Array:
         return np.asarray(-0.5 * np.square(r) - 0.5 * math.log(2 * math.pi))
@@ -40,6 +43,9 @@ class Gaussian(Density):
 
     def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, self.width**2)
+
+    def gaussianised(self, y: Array, pilot: Any) -> tuple[Array, Stabiliser]:
+        return y, Stabiliser.even(y, self.width)
 
 
 class Laplacian(Density):

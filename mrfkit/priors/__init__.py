@@ -1,9 +1,11 @@
 """Which images are plausible."""
 
 from mrfkit.priors.base import Prior
+from mrfkit.priors.experts import Experts
 from mrfkit.priors.flexible import FlexibleIsing
 from mrfkit.priors.nshp import NSHP
+from mrfkit.priors.pairwise import Pairwise
 from mrfkit.priors.potts import Ising, Potts
 from mrfkit.priors.shapes import Shapes
 
-__all__ = ["NSHP", "FlexibleIsing", "Ising", "Potts", "Prior", "Shapes"]
+__all__ = ["NSHP", "Experts", "FlexibleIsing", "Ising", "Pairwise", "Potts", "Prior", "Shapes"]

@@ -4,11 +4,13 @@ from mrfkit.solvers.annealing import Annealing
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.gibbs import Gibbs
 from mrfkit.solvers.graphcut import GraphCut
+from mrfkit.solvers.halfquadratic import HalfQuadratic
 from mrfkit.solvers.ice import ICE
 from mrfkit.solvers.icm import ICM
 from mrfkit.solvers.multiscale import CoarseToFine
 from mrfkit.solvers.overlap import OverlappingWindows
 from mrfkit.solvers.recursive import RecursiveFilter
+from mrfkit.solvers.reweighted import Reweighted
 
 __all__ = [
     "ICE",
@@ -17,7 +19,9 @@ __all__ = [
     "CoarseToFine",
     "Gibbs",
     "GraphCut",
+    "HalfQuadratic",
     "OverlappingWindows",
     "RecursiveFilter",
+    "Reweighted",
     "Solver",
 ]

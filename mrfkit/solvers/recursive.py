@@ -73,7 +73,7 @@ class RecursiveFilter(Solver):
         if additive.density is not None and self.moments != "table":
             raise ValueError(f"moments={self.moments!r} needs Gaussian measurement noise.")
         # Work in units of the noise, so that the user's own units cannot matter.
-        unit = additive.density.width if additive.density else np.mean(additive.variance) ** 0.5
+        unit = problem.deviation
         innovation = innovation.replace(scale=innovation.width / unit)
         spread = innovation.width / innovation.scale_for(1.0)
         vague = (

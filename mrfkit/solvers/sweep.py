@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import fast_exp, index, kernel
+from mrfkit.compute import fast_exp, half_tanh, index, kernel
 from mrfkit.lattice import Couplings, Padded
 from mrfkit.problems import Evidence, State
 
@@ -119,17 +119,6 @@ def gather(
 
 
 @kernel
-def magnetisation(log_odds: np.float32) -> np.float32:
-    """Return 2p − 1 = tanh(log_odds / 2), by a rational fit that is exact to float32."""
-    f = np.float32
-    x = min(max(log_odds, f(-16)), f(16))
-    s = x * x
-    top = f(0.0168046746) + s * (f(1.11584194e-4) + s * (f(1.70934667e-7) + s * f(2.97052469e-11)))
-    bottom = f(0.116942669) + s * (f(1.63506325e-3) + s * (f(5.32782547e-6) + s * f(3.32571906e-9)))
-    return f(x * (f(0.5) + s * top) / (f(1) + s * bottom))
-
-
-@kernel
 def _in_raster_order(
     belief: Array,
     scores: Array,
@@ -156,7 +145,7 @@ def _in_raster_order(
                 label = k if value[k] > value[label] else label
             if planes == 1:
                 label = int(value[0] > 0)
-                value[0] = 2 * label - 1 if hard else magnetisation(value[0])
+                value[0] = 2 * label - 1 if hard else half_tanh(value[0])
             else:
                 best, norm = value[label], 0.0
                 for k in range(planes):

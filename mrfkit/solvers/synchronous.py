@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import fast_exp, in_bands, index, kernel
+from mrfkit.compute import fast_exp, half_tanh, in_bands, index, kernel
 from mrfkit.lattice import Couplings
 from mrfkit.problems import Evidence, State
-from mrfkit.solvers.sweep import Field, Neighbourhood, gather, group, magnetisation, pull
+from mrfkit.solvers.sweep import Field, Neighbourhood, gather, group, pull
 
 _BATCH = 5
 # Above this size, the extra arrays of a batch would cost more than it saves.
@@ -131,12 +131,12 @@ def _wavefront(
                 # The usual case needs no sum in memory, so loads overlap the arithmetic.
                 near = group(starts[row], steps, weights, 0)
                 for x in range(index(width)):
-                    value = magnetisation(scores[0, row, x] + pull(old, 0, x, near))
+                    value = half_tanh(scores[0, row, x] + pull(old, 0, x, near))
                     new[0, start + x] = value if active[row, x] else zero
             else:
                 gather(total, scores, old, row, starts[row], steps, weights, gains, support)
                 for x in range(index(width if planes == 1 else 0)):
-                    new[0, start + x] = magnetisation(total[0, x]) if active[row, x] else zero
+                    new[0, start + x] = half_tanh(total[0, x]) if active[row, x] else zero
             if planes == 1:
                 for x in range(index(width)):
                     value = new[0, start + x]

@@ -1,0 +1,116 @@
+"""Plain `Restorer()`, not told the noise, against published figures and BM3D."""
+
+import numpy as np
+from common import grey, main, noisy, report, seconds
+from PIL import Image
+from scipy import ndimage, stats
+from segmentation import megabytes
+
+from mrfkit import Restorer
+from mrfkit.criteria import psnr, snr_improvement
+from mrfkit.likelihoods import Cauchy, Gaussian
+from mrfkit.priors import Pairwise
+
+
+def restore(y, **params):
+    return Restorer(**params).fit_transform(y)
+
+
+def standard_sets(data):
+    """Mean PSNR in dB (BM3D's published figure in brackets)"""
+    for folder, sigma, bm3d, target in [
+        ("set12", 25, 29.97, 29.97),
+        ("bsd68", 15, 31.07, 31.2),
+        ("bsd68", 25, 28.57, 28.7),
+        ("bsd68", 50, 25.62, 25.7),
+    ]:
+        images = map(grey, sorted(data.glob(f"{folder}/*.png")))
+        ours = np.mean([psnr(x, restore(noisy(x, sigma, seed))) for seed, x in enumerate(images)])
+        report(f"{folder}, σ = {sigma}", f"{ours:.2f} ({bm3d})", ours >= target)
+
+
+def macaws(data):
+    """The macaws: dB"""
+    x = grey(data / "figures/macaws.png")
+    y = noisy(x, 26.2)
+    gain = snr_improvement(x, y, restore(y))
+    report("gain at σ = 26.2", f"{gain:.2f}", gain >= 13.5)
+    for scale in (5, 15):
+        y = x + stats.cauchy.rvs(scale=scale, size=x.shape, random_state=0)
+        ours = psnr(x, restore(y, likelihood=Cauchy()))
+        median = max(psnr(x, ndimage.median_filter(y, size)) for size in (3, 5, 7, 9))
+        report(
+            f"Cauchy noise, scale {scale}",
+            f"{ours:.2f}, best median {median:.2f}",
+            ours >= median + 1.5,
+        )
+    x = np.asarray(Image.open(data / "figures/macaws_colour.png").convert("RGB"), dtype=float)
+    y = noisy(x, 25)
+    ours, alone = psnr(x, restore(y, axes="yxc")), psnr(x, restore(y, axes="yxn"))
+    report("colour at σ = 25", f"{ours:.2f}, each channel alone {alone:.2f}", ours >= alone + 1.5)
+
+
+def clean(data):
+    """Clean photographs: the least and the median PSNR"""
+    for folder in ("set12", "bsd68"):
+        scores = [psnr(x, restore(x)) for x in map(grey, sorted(data.glob(f"{folder}/*.png")))]
+        figures = (
+            f"{min(scores):.1f}, {np.median(scores):.1f}; {np.sum(np.less(scores, 40))} below 40"
+        )
+        report(folder, figures, min(scores) > 40)
+
+
+def microscopy(data):
+    """Real noise: PSNR in dB (BM3D 28.5, tuned total variation 33.7)"""
+    paths = sorted(data.glob("microscopy/noisy/*.png"))
+    scores = [psnr(grey(data / "microscopy/reference" / p.name), restore(grey(p))) for p in paths]
+    report("each", " ".join(f"{score:.2f}" for score in scores))
+    report("mean", f"{np.mean(scores):.2f}", np.mean(scores) >= 34.2)
+
+
+def volume(data):
+    """The brain's tissues at their mean levels, blurred by half a voxel, σ = 20: PSNR in dB"""
+    import nibabel
+
+    labels = nibabel.load(data / "brain/labels.nii.gz").get_fdata().astype(int)
+    x = ndimage.gaussian_filter(np.array([0.0, 47, 95, 128])[labels], 0.5)[30:62]
+    ours, alone = (psnr(x, restore(noisy(x, 20), axes=axes)) for axes in ("zyx", "nyx"))
+    report("as a volume, slice by slice", f"{ours:.2f}, {alone:.2f}", ours >= alone + 1)
+
+
+def middlebury(data):
+    """The house of Szeliski et al. (2008): energy of the rounded result"""
+    y, known = (
+        grey(data / "middlebury/house-input.png"),
+        grey(data / "middlebury/house-mask.png") > 0,
+    )
+    params = {
+        "prior": Pairwise(Gaussian(1), beta=5),
+        "likelihood": Gaussian(1),
+        "fill_missing": True,
+    }
+    x = restore(np.where(known, y, np.nan), **params).round()
+    energy = np.sum((x - y)[known] ** 2) + 5 * sum(np.sum(np.diff(x, axis=a) ** 2) for a in (0, 1))
+    excess = energy / 37_580_724 - 1
+    report("against the best published", f"{energy:,.0f}: {excess:+.2%}", excess <= 0.005)
+
+
+def cost(data):
+    """Time against the bm3d package, and peak memory"""
+    import bm3d
+
+    for name in ("set12/01.png", "bsd68/test001.png", "figures/macaws.png"):
+        y = noisy(grey(data / name), 25)
+        ours, peer = seconds(
+            lambda y=y: restore(y), lambda y=y: bm3d.bm3d(y / 255, 25 / 255), repeats=2
+        )
+        report(name, f"{ours:.2f} s, peer {peer:.2f} s: {peer / ours:.1f}×", peer >= 10 * ours)
+    setup = f"""from mrfkit import Restorer
+x = grey({str(data.resolve() / "figures/macaws.png")!r})
+y = noisy(np.tile(x, (8, 8))[:4000, :6000], 25)"""
+    peak = megabytes(setup, "Restorer().fit_transform(y)")[0]
+    report("24 megapixels in float64", f"{peak:.0f} MB", peak < 1500)
+
+
+if __name__ == "__main__":
+    main(__doc__, [standard_sets, macaws, clean, microscopy, volume, middlebury, cost])

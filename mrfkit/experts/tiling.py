@@ -1,0 +1,81 @@
+"""Restoring stacks of planes of any size, under noise of unit variance."""
+
+import math
+from itertools import pairwise, product
+
+import numpy as np
+from scipy import fft
+from threadpoolctl import ThreadpoolController
+
+from mrfkit.component import Array
+from mrfkit.compute import each
+from mrfkit.experts.steps import Weights, descend
+
+# A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
+_TILE, _HALO, _DEPTH = 256, 20, 4
+# The share of the residual that a second round gets back, and the noise that it then has in all.
+_FED_BACK, _LEFT = np.float32(0.3), np.float32(0.42)
+_blas = ThreadpoolController()
+
+
+def restore_planes(weights: Weights, planes: Array, sensitivities: Array) -> Array:
+    """Restore each of a stack of planes (n, height, width)."""
+    result = np.empty_like(planes)
+
+    def restore(tile: tuple[int, tuple[int, int], tuple[int, int]]) -> None:
+        n, (top, bottom), (left, right) = tile
+        up, back = min(top, _HALO), min(left, _HALO)
+        y = planes[n, top - up : bottom + _HALO, left - back : right + _HALO]
+        centre = np.median(y[::8, ::8])
+        x = descend(weights, np.ascontiguousarray(y - centre)[None], sensitivities)[0] + centre
+        result[n, top:bottom, left:right] = x[up:, back:][: bottom - top, : right - left]
+
+    def spans(n: int) -> list[tuple[int, int]]:
+        # Tiles start on even pixels, so that all share one grid of cliques.
+        count = math.ceil(n / _TILE)
+        return list(pairwise([*(n * i // count // 2 * 2 for i in range(count)), n]))
+
+    with _blas.limit(limits=1, user_api="blas"):
+        each(restore, product(range(len(planes)), spans(planes.shape[1]), spans(planes.shape[2])))
+    return result
+
+
+def restore_volume(weights: Weights, volume: Array, correlation: Array) -> Array:
+    """Restore (depth, height, width), under noise of this autocorrelation within a plane."""
+    sensitivities = weights.sensitivities(correlation)
+    if len(volume) == 1:
+        return restore_planes(weights, volume, sensitivities)
+    if correlation.size > 1 or not _is_solid(volume):
+        return _in_slabs(weights, volume, sensitivities)
+
+    def three_ways(y: Array) -> Array:
+        ways = (
+            restore_planes(weights, np.moveaxis(y, axis, 0), sensitivities) for axis in range(3)
+        )
+        return np.asarray(sum(np.moveaxis(way, 0, axis) for axis, way in enumerate(ways)) / 3)
+
+    # A second round lets each family of planes build on what the other two found.
+    first = three_ways(volume)
+    return _LEFT * three_ways((first + _FED_BACK * (volume - first)) / _LEFT)
+
+
+def _is_solid(volume: Array) -> bool:
+    """Tell whether the volume looks much the same across its planes as within them."""
+    if min(volume.shape) < 8:
+        return False
+    some = volume[:, :: 1 + volume.size // 2**20]
+    across, within = (np.minimum(np.diff(some, axis=axis) ** 2, 400).mean() - 2 for axis in (0, 2))
+    return bool(across < 4 * max(within, 0.05))
+
+
+def _in_slabs(weights: Weights, volume: Array, sensitivities: Array) -> Array:
+    """Restore the cosine transforms of overlapping slabs, whose means hold most of the image."""
+    depth = min(_DEPTH, len(volume))
+    total, count = np.zeros_like(volume), np.zeros(len(volume), np.float32)
+    for top in {*range(0, len(volume) - depth, max(depth // 2, 1)), len(volume) - depth}:
+        slab = slice(top, top + depth)
+        waves = restore_planes(weights, fft.dct(volume[slab], axis=0, norm="ortho"), sensitivities)
+        total[slab] += fft.idct(waves, axis=0, norm="ortho")
+        count[slab] += 1
+    total /= count[:, None, None]
+    return total

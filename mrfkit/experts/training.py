@@ -1,0 +1,115 @@
+"""Learning a field of experts through its own steps, on clean images with simulated noise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft, ndimage, signal
+
+from mrfkit.component import Array
+from mrfkit.compute import each
+from mrfkit.experts.steps import SIDE, WIDTH, Weights, descend, gradient
+
+_CROP, _CROPS, _TASKS = 64, 3, 2
+
+
+def untrained(dilations: Sequence[int]) -> Weights:
+    """Start from shrinking the cosine transform of each clique."""
+    line, rng, count = fft.dct(np.eye(SIDE), norm="ortho"), np.random.default_rng(0), len(dilations)
+    cosines, same = np.kron(line, line), np.eye(WIDTH)
+    cosines[:, 0] = 0
+    matrices = np.tile([cosines, same, 0 * same, -2 * same, cosines.T], (count, 1, 1, 1))
+    matrices += 0.005 * rng.standard_normal(matrices.shape)
+    vectors = np.zeros((count, 2, WIDTH))
+    vectors[:, 1], vectors[0, 1] = -0.2, 1.6
+    pulls = np.full(count, 0.1, np.float32)
+    return _centred(
+        Weights(matrices.astype(np.float32), vectors.astype(np.float32), pulls, np.array(dilations))
+    )
+
+
+def _centred(weights: Weights) -> Weights:
+    """Keep the filters blind to a constant, so that an image's zero cannot matter."""
+    weights.matrices[:, 0] -= weights.matrices[:, 0].mean(axis=1, keepdims=True)
+    weights.matrices[:, 4] -= weights.matrices[:, 4].mean(axis=2, keepdims=True)
+    return weights
+
+
+def _slope(
+    weights: Weights, planes: Sequence[Array], sigmas: tuple[float, float], seed: tuple[int, ...]
+) -> tuple[float, list[Array]]:
+    """Return the mean log squared error on a few noisy crops, and its gradient."""
+    rng, side, crops = np.random.default_rng(seed), min(_CROP, *(min(p.shape) for p in planes)), []
+    for choice in rng.integers(len(planes), size=_CROPS):
+        top, left = rng.integers(np.subtract(planes[choice].shape, side - 1))
+        crop = np.rot90(planes[choice][top : top + side, left : left + side], int(rng.integers(4)))
+        sigma = rng.triangular(np.log(sigmas[0]), np.log(sigmas) @ [0.35, 0.65], np.log(sigmas[1]))
+        crops.append((crop[:: rng.choice([-1, 1])] - crop.mean()) / np.exp(sigma))
+    clean = np.array(crops, np.float32)
+    blur = np.pad([[1.0]], 3)
+    if rng.random() < 0.15:
+        blur = rng.uniform(0, 0.15) * blur + ndimage.gaussian_filter(
+            blur, rng.uniform(0.3, 1.1) * rng.uniform(0.6, 1.2, 2)
+        )
+    blur /= np.linalg.norm(blur)
+    y = clean + ndimage.convolve(
+        rng.standard_normal(clean.shape, np.float32), blur[None], mode="wrap"
+    )
+
+    tape: list[tuple[Array, ...]] = []
+    sensitivities = weights.sensitivities(signal.correlate2d(blur, blur))
+    errors = descend(weights, y, sensitivities, tape) - clean
+    # Flat crops can be restored almost perfectly, and must not outweigh the rest.
+    squared = np.square(errors).mean(axis=(1, 2), keepdims=True) + np.float32(0.1)
+    slope = 2 * errors / squared / errors.size
+    return float(np.log(squared).mean()), gradient(weights, y, sensitivities, tape, slope)
+
+
+def _orthogonalised(matrices: Array) -> Array:
+    """Bring all singular values near 1, by Newton–Schulz steps."""
+    x = matrices / (np.linalg.norm(matrices, axis=(-2, -1), keepdims=True) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return np.asarray(x)
+
+
+def train(
+    weights: Weights,
+    planes: Sequence[Array],
+    sigmas: tuple[float, float],
+    n_steps: int,
+    rate: float,
+    seed: int = 0,
+) -> Iterator[tuple[float, Weights]]:
+    """Yield the loss and the weights after each step, for noise within the range `sigmas`.
+
+    Matrices follow their orthogonalised momentum (Muon) and the rest its sign-like Adam step.
+    """
+    weights = replace(
+        weights,
+        matrices=weights.matrices.copy(),
+        vectors=weights.vectors.copy(),
+        pulls=weights.pulls.copy(),
+    )
+    momenta, powers = ([np.zeros_like(part) for part in weights.learned] for _ in range(2))
+    for step in range(n_steps):
+        losses, slopes = zip(
+            *each(
+                lambda key: _slope(weights, planes, sigmas, key),
+                [(seed, step, task) for task in range(_TASKS)],
+            ),
+            strict=True,
+        )
+        size = rate * min((step + 1) / 30, 1 - step / n_steps)
+        for part, momentum, power, *shares in zip(
+            weights.learned, momenta, powers, *slopes, strict=True
+        ):
+            slope = np.sum(shares, axis=0)
+            momentum += 0.07 * (slope - momentum)
+            if part is weights.matrices:
+                part -= size * _orthogonalised(momentum + 0.07 * (slope - momentum))
+            else:
+                power += max(0.01, 1 / (step + 1)) * (slope**2 - power)
+                part -= 0.4 * size * momentum / (np.sqrt(power) + 1e-12)
+        yield float(np.mean(losses)), _centred(weights)

@@ -1,0 +1,143 @@
+"""The noise of real sensors: the default likelihood of `Restorer`."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfkit.component import Array, check_positive
+from mrfkit.image import Image, thin
+from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.likelihoods.stabiliser import Stabiliser
+from mrfkit.noise import robust_spread
+from mrfkit.spectra import Blocks, channel_correlation, clipping
+
+
+class Sensor(Likelihood):
+    """Gaussian noise whose variance may rise with the signal, be correlated, and be clipped.
+
+    In a channel of mean m, the variance at the value x is scale² (relative² + gain (x − m)), which
+    covers Poisson–Gaussian noise. Each part is modelled only if the image shows it clearly, so on
+    white Gaussian noise this comes out as `Gaussian`.
+
+    Parameters
+    ----------
+    scale : float, optional
+        The deviation at the mean value, pooled over the channels.
+    gain : array-like of shape (n_channels,), optional
+    correlation : 2-D array-like, optional
+        The autocorrelation in a plane, with lag zero at the centre. `[[1]]` is white noise.
+    limits : (float, float), optional
+        Where values are clipped. Whatever is unset is estimated.
+
+    Attributes
+    ----------
+    relative_, means_ : ndarray of shape (n_channels,)
+    shared_ : ndarray of shape (n_channels, n_channels)
+        The noise's correlation between channels.
+
+    Examples
+    --------
+    >>> from mrfkit import Restorer
+    >>> counts = np.random.default_rng(0).poisson(np.tile(np.linspace(5, 100, 256), (256, 1)))
+    >>> noise = Restorer(likelihood=Sensor()).fit(counts).likelihood_
+    >>> round(noise.scale**2 * float(noise.gain[0]), 1)
+    1.0
+    """
+
+    is_gaussian = True
+
+    def __init__(
+        self,
+        scale: float | None = None,
+        gain: ArrayLike | None = None,
+        correlation: ArrayLike | None = None,
+        limits: tuple[float, float] | None = None,
+    ) -> None:
+        self.scale = scale
+        self.gain = gain
+        self.correlation = correlation
+        self.limits = limits
+
+    def check(self) -> None:
+        check_positive("scale", self.scale)
+        if self.gain is not None and not np.isfinite(np.asarray(self.gain, dtype=float)).all():
+            raise ValueError(f"gain must be finite, got {self.gain}.")
+        if self.correlation is not None:
+            lags = np.asarray(self.correlation, dtype=float)
+            if (
+                lags.ndim != 2
+                or lags.size % 2 == 0
+                or lags.flat[lags.size // 2] != 1
+                or not (np.abs(lags) <= 1).all()
+            ):
+                raise ValueError(
+                    "correlation must be a 2-D array with odd sides, and 1 at the centre."
+                )
+        if self.limits is not None and not (
+            len(self.limits) == 2 and self.limits[0] < self.limits[1]
+        ):
+            raise ValueError(f"limits must be a lower and an upper value, got {self.limits}.")
+
+    def _deviations(self, x: Array) -> Array:
+        variance = self.relative_**2 + np.asarray(self.gain) * (x - self.means_)
+        return np.asarray(self.scale * np.sqrt(np.maximum(variance, self.least_)))
+
+    def logpdf(self, y: Array, x: Array) -> Array:
+        """Return one pixel's log-density, without clipping. Channels are last."""
+        deviations = self._deviations(x)
+        return np.asarray(
+            -(((y - x) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
+        )
+
+    def fit_classes(
+        self, y: Array, context: Array, levels: Array, move_levels: bool
+    ) -> tuple[Self, Array]:
+        raise ValueError(
+            "Sensor describes grey levels; for labels, Clusters has a spread for each class."
+        )
+
+    def fit_noise(self, image: Image) -> Self:
+        pixels = thin(image.pixels(), 2**17).astype(float)
+        means, limits = pixels.mean(axis=0), self.limits or clipping(pixels)
+        blocks = [Blocks.of(image, channel, limits) for channel in range(image.n_channels)]
+        found = [b.autocorrelation() for b in thin(np.array(blocks, dtype=object), 4)]
+        correlation = np.asarray(
+            self.correlation if self.correlation is not None else np.ones((1, 1)), float
+        )
+        if self.correlation is None and 2 * len(lags := [f for f in found if f is not None]) > len(
+            found
+        ):
+            correlation = np.mean(lags, axis=0)
+        variance, slope, least = np.transpose(
+            [b.profile(correlation, m) for b, m in zip(blocks, means, strict=True)]
+        )
+        # A noise-free channel still needs a positive scale to divide by.
+        variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
+        pooled = float(variance.mean())
+        return self.replace(
+            scale=self.scale or pooled**0.5,
+            gain=slope / pooled if self.gain is None else np.broadcast_to(self.gain, means.shape),
+            correlation=correlation,
+            limits=limits,
+            relative_=np.sqrt(variance / pooled),
+            least_=np.maximum(least, 0.01 * variance) / pooled,
+            means_=means,
+            shared_=channel_correlation(image),
+            range_=np.quantile(pixels, [0, 0.9999], axis=0),
+        )
+
+    def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
+        return Additive(y, self._deviations(pilot() if np.any(self.gain) else self.means_) ** 2)
+
+    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
+        assert self.limits is not None
+        low, high = self.range_
+        knots = low + np.linspace(0, 1, 200)[:, None] ** 2 * np.maximum(
+            high - low, self._deviations(self.means_)
+        )
+        deviations = self._deviations(knots)
+        return y, Stabiliser(
+            knots.T, deviations.T, np.asarray(self.correlation), self.shared_, self.limits
+        )

@@ -1,0 +1,205 @@
+"""The default restorer: its steps, its noise model, and its saved form."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage, special, stats
+
+from mrfkit import Restorer
+from mrfkit.experts import steps, tiling
+from mrfkit.likelihoods import Cauchy, Gaussian, Laplacian, Likelihood
+from mrfkit.priors import Experts
+from tests.helpers import Logistic, blobs, noisy, rmse
+
+Y, X = np.indices((192, 192))
+CLEAN = 30 + 90 * blobs(192) + 0.5 * X + 8 * np.sin(Y / 7)
+SHIPPED = Experts().experts()
+TWO_STEPS = steps.Weights(*(part[1:3] for part in vars(SHIPPED).values()))
+WHITE = np.ones((2, 64), np.float32)
+
+
+def test_steps_are_the_documented_formulas():
+    y = noisy(3.0 * blobs(12)[:, :9], 1)
+    x, state = y, np.zeros((35, 64))
+    for (A, W, U, V, B), (c, b), pull, d in zip(*vars(TWO_STEPS).values(), strict=True):
+        z, margin = x + pull * (y - x), (7 * d + 1) // 2
+        index = np.pad(np.arange(y.size).reshape(y.shape), (margin, 30), "symmetric")
+        cliques = np.array(
+            [
+                index[i : i + 8 * d : d, j : j + 8 * d : d].ravel()
+                for i in range(0, 13, 2)
+                for j in range(0, 10, 2)
+            ]
+        )
+        r = z.ravel()[cliques] @ A
+        state = np.maximum(2 * abs(r) / (abs(r) + 3) @ W + state @ U + c, 0)
+        pushes = special.expit(4 * (state @ V + b)) * r / (1 + (r / 12) ** 2) @ B
+        x = z - np.bincount(cliques.ravel(), pushes.ravel()).reshape(y.shape) / 16
+    assert_allclose(steps.descend(TWO_STEPS, np.float32(y[None]), WHITE)[0], x, atol=1e-4)
+
+
+@pytest.mark.parametrize("part", ["matrices", "vectors", "pulls"])
+def test_gradient_matches_finite_differences(part):
+    y, slope, tape = (
+        *np.float32(noisy(np.stack([3.0 * blobs(24), np.zeros((24, 24))])[:, None], 1)),
+        [],
+    )
+    steps.descend(TWO_STEPS, y, WHITE, tape)
+    found = steps.gradient(TWO_STEPS, y, WHITE, tape, slope)[list(vars(TWO_STEPS)).index(part)]
+    nudge = 2e-3 * found / np.linalg.norm(found)
+    above, below = (
+        np.sum(
+            slope
+            * steps.descend(
+                replace(TWO_STEPS, **{part: getattr(TWO_STEPS, part) + k * nudge}), y, WHITE
+            ),
+            dtype=float,
+        )
+        for k in (1, -1)
+    )
+    assert (above - below) / 2 == pytest.approx(np.sum(found * nudge), rel=0.03)
+
+
+def test_tiles_leave_no_seam(monkeypatch):
+    y, model = noisy(CLEAN, 25), Restorer(likelihood=Gaussian(25))
+    whole = model.fit_transform(y)
+    monkeypatch.setattr(tiling, "_TILE", 70)
+    assert np.abs(model.transform(y) - whole).max() < 0.1 * 25
+
+
+def test_white_noise_is_found_to_be_white():
+    model = Restorer()
+    assert rmse(model.fit_transform(noisy(CLEAN, 20)), CLEAN) < 3.5
+    noise = model.likelihood_
+    assert noise.scale == pytest.approx(20, rel=0.05)
+    assert (noise.gain[0], noise.correlation.size, noise.limits) == (0, 1, (-np.inf, np.inf))
+
+
+def test_poisson_gaussian_noise():
+    y = noisy(4 * np.random.default_rng(1).poisson(CLEAN / 4), 3)
+    model = Restorer()
+    restored = model.fit_transform(y)
+    assert model.likelihood_.gain[0] * model.likelihood_.scale**2 == pytest.approx(4, rel=0.2)
+    assert abs(np.mean(restored - CLEAN)) < 0.4
+    assert rmse(restored, CLEAN) < rmse(Restorer(likelihood=Gaussian()).fit_transform(y), CLEAN)
+
+
+def test_correlated_noise():
+    noise = ndimage.gaussian_filter(noisy(0 * CLEAN, 1), 0.9)
+    model = Restorer()
+    assert rmse(model.fit_transform(CLEAN + 15 * noise / noise.std()), CLEAN) < 7
+    assert model.likelihood_.correlation[4, 5] == pytest.approx(np.exp(-1 / 4 / 0.81), abs=0.1)
+
+
+def test_clipping_leaves_no_bias():
+    clean = CLEAN - 25
+    model = Restorer()
+    restored = model.fit_transform(noisy(clean, 30).clip(0, 255))
+    assert model.likelihood_.limits[0] == 0
+    assert abs(np.mean((restored - clean)[(clean > 8) & (clean < 20)])) < 2
+
+
+def test_channels_help_each_other_whatever_their_units():
+    clean = CLEAN[..., None] * [1, 0.8, 0.6]
+    y, units = noisy(clean, 25), np.array([1, 100, 0.01])
+    together = Restorer(axes="yxc").fit_transform(y)
+    assert rmse(together, clean) < 0.85 * rmse(Restorer(axes="yxn").fit_transform(y), clean)
+    assert rmse(Restorer(axes="yxc").fit_transform(y * units) / units, together) < 0.1
+
+
+def test_grey_saved_as_colour_is_restored_like_grey():
+    y = noisy(CLEAN, 20)
+    assert (
+        rmse(
+            Restorer(axes="yxc").fit_transform(np.dstack([y] * 3))[..., 0],
+            Restorer().fit_transform(y),
+        )
+        < 0.7
+    )
+
+
+@pytest.mark.parametrize("depth", [3, 24])
+def test_volumes_use_the_third_axis(depth):
+    clean = (
+        100 * np.tanh(30 * ndimage.gaussian_filter(noisy(np.zeros((24, 40, 40)), 1), 2.5))[:depth]
+    )
+    solid, sliced = (
+        rmse(Restorer(axes=a).fit_transform(noisy(clean, 30, 1)), clean) for a in ("zyx", "nyx")
+    )
+    assert solid < 0.89 * sliced
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "law"),
+    [(Cauchy(), stats.cauchy), (Laplacian(), stats.laplace), (Logistic(), stats.logistic)],
+)
+def test_other_densities_beat_every_median_filter(likelihood, law):
+    y = CLEAN + law.rvs(scale=10, size=CLEAN.shape, random_state=0)
+    median = min(rmse(ndimage.median_filter(y, size), CLEAN) for size in (3, 5, 7))
+    assert rmse(Restorer(likelihood=likelihood).fit_transform(y), CLEAN) < 0.85 * median
+
+
+def test_a_users_likelihood():
+    class Speckle(Likelihood):
+        def logpdf(self, y, x):
+            return stats.gamma.logpdf(y, 10, scale=x / 10)
+
+    y = CLEAN * np.random.default_rng(0).gamma(10, 0.1, CLEAN.shape)
+    restored = Restorer(likelihood=Speckle()).fit_transform(y)
+    assert rmse(restored, CLEAN) < 0.25 * rmse(y, CLEAN)
+    assert abs(np.mean(restored / CLEAN) - 1) < 0.02
+
+
+@pytest.mark.parametrize(
+    "hole", [np.random.default_rng(0).random(CLEAN.shape) < 0.5, Y % 2 == 0, abs(X - 140) < 4]
+)
+def test_inpainting(hole):
+    model = Restorer(likelihood=Gaussian(5), fill_missing=True)
+    assert rmse(model.fit_transform(np.where(hole, np.nan, noisy(CLEAN, 5)))[hole], CLEAN[hole]) < 7
+
+
+def test_a_hot_pixel_stays_local():
+    y = noisy(CLEAN, 20)
+    y[5, 5] = 1e7
+    assert rmse(Restorer().fit_transform(y)[30:], CLEAN[30:]) < 3.5
+
+
+def test_adapting_helps_and_survives_saving(tmp_path):
+    tile = np.random.default_rng(0).uniform(0, 100, (5, 5))
+    clean, shipped = np.tile(tile, (10, 10)), SHIPPED.matrices.copy()
+    y, model = noisy(clean, 25), Restorer(Experts(n_adapt=60), Gaussian(25))
+    before = rmse(model.fit_transform(y), clean)
+    adapted = model.fit_transform(y, clean=[np.tile(tile, (7, 7))])
+    assert rmse(adapted, clean) < 0.8 * before
+    assert_array_equal(SHIPPED.matrices, shipped)
+    model.prior_.save(tmp_path / "mine")
+    assert_array_equal(
+        Restorer(Experts.load(tmp_path / "mine"), Gaussian(25)).fit_transform(y), adapted
+    )
+
+
+def test_format_1_opens_and_other_files_are_refused(tmp_path):
+    path = tmp_path / "prior.npz"
+    arrays = {
+        "mrfkit_experts_version": 1,
+        "matrices": np.ones((1, 5, 64, 64)),
+        "vectors": np.ones((1, 2, 64)),
+        "pulls": [0.5],
+        "dilations": [3],
+    }
+    np.savez(path, **arrays)
+    assert Experts.load(path).weights.dilations.tolist() == [3]
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(ValueError, match="damaged"):
+        Experts.load(path)
+    for change, cause in [
+        ({"mrfkit_experts_version": 2}, "version 2.*Upgrade"),
+        ({"pulls": [np.nan]}, "out of range"),
+        ({"pulls": [1, 2]}, "wrong shapes"),
+        ({"pulls": np.array([print], dtype=object)}, "pickle"),
+    ]:
+        np.savez(path, **arrays | change)
+        with pytest.raises(ValueError, match=cause):
+            Experts.load(path)
