@@ -40,7 +40,7 @@ def fit_classes(
     if move:
         _require_distinct(y, n_classes)
     levels, nearest, is_hidden = first_classes(image, n_classes, levels)
-    if move:  # The first guess saw far values pulled in.
+    if move:  # The first guess saw outliers clipped and values blurred.
         levels = np.array(
             [
                 np.median(y[nearest == k], axis=0) if k in nearest else level
@@ -95,7 +95,8 @@ def refine_levels(
         np.vstack([0 * scores, scores]) if len(scores) == 1 else scores, axis=0
     )
     moved = likelihood.fit_classes(image.pixels().astype(float), scores, levels, True)[1]
-    return moved if np.abs(moved - levels).max() > 0.05 * least_gap(levels) else None
+    is_ordered = (by_brightness(moved) == np.arange(len(moved))).all()
+    return moved if is_ordered and np.abs(moved - levels).max() > 0.05 * least_gap(levels) else None
 
 
 def _sweep(evidence: Evidence, pull: float, start: State, count: int) -> State:

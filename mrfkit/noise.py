@@ -18,11 +18,19 @@ def noise_level(image: Image) -> float:
     frequencies can pick the plainest blocks without biasing the high ones, which then hold little
     but noise.
     """
+    return block_noise(small_blocks(image))
+
+
+def small_blocks(image: Image) -> Array:
+    """Cut the largest blocks, up to 8 pixels across, of which the image has enough."""
     for side in (8, 4, 2):
-        blocks = whole_blocks(image, side)
-        if len(blocks) >= 32:
-            break
-    return block_noise(blocks)
+        if len(blocks := whole_blocks(image, side)) >= 32:
+            return blocks
+    if image.valid.all():
+        return blocks
+    # Among scattered holes, runs of the pixels that remain have to do.
+    row = image.pixels()[None]
+    return whole_blocks(Image(row, np.ones(row.shape[:2], bool), (1.0, 1.0)), 8)
 
 
 def block_noise(blocks: Array) -> float:

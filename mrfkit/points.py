@@ -122,7 +122,7 @@ def ever_smoother(image: Image) -> Iterator[Points]:
     part = Sample.of([image], 2**15, 32).image([image])
     usual = tamed(part)[:, part.valid].T.astype(float) + part.pixels()[0]
     low, high = np.quantile(usual, [0.03, 0.97], axis=0)
-    reach = WILD * np.where(high > low, high - low, np.inf)
+    reach = WILD / 2 * np.where(high > low, high - low, np.inf)
     low, high = (
         np.maximum(usual.min(axis=0), low - reach),
         np.minimum(usual.max(axis=0), high + reach),

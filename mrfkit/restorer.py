@@ -65,7 +65,9 @@ class Restorer(FieldEstimator):
     _models = "grey levels"
 
     def _defaults(self) -> dict[str, list[Any]]:
-        is_experts = isinstance(self.prior or self.solver, Experts | HalfQuadratic | None)
+        is_experts = isinstance(
+            self.solver if self.prior is None else self.prior, Experts | HalfQuadratic | None
+        )
         return {
             "prior": [Experts(), NSHP(), Pairwise()],
             "likelihood": [Sensor() if is_experts else Gaussian()],

@@ -7,17 +7,18 @@ from scipy import fft, signal
 
 from mrfkit.component import Array
 from mrfkit.image import Image
-from mrfkit.noise import block_noise, noise_ceiling, whole_blocks
+from mrfkit.noise import block_noise, noise_ceiling, small_blocks, whole_blocks
 
 _SIDE, _LAGS = 16, 4
 _FREQUENCY = np.hypot(*np.indices((_SIDE, _SIDE)))
 _MIDDLE, _HIGH = (_FREQUENCY >= 3) & (_FREQUENCY < 8), _FREQUENCY >= 12
 #: Noise is correlated if its middle band is this much stronger than its high one, and as even over
 #: the image as noise is: texture varies from block to block.
-_COLOURED, _EVEN = 2.2, 2.0
+_COLOURED, _EVEN = 2.2, 1.8
 #: Variance depends on the signal if it changes by this factor. Texture can fake a smaller one.
 _UNEVEN = 1.7
-_TEXTURED = 1.25
+#: Blocks are textured if their level is this far above the ceiling that their finest detail sets.
+_TEXTURED = 1.15
 #: Correlated noise also has waves longer than a block, which cannot be told from the image.
 _UNSEEN = 1.15
 
@@ -71,6 +72,10 @@ class Blocks:
         one = replace(image, values=image.values[..., channel : channel + 1])
 
         def unclipped(blocks: Array) -> Array:
+            if len(blocks) > 32 and blocks.shape[-1] > 2:
+                # Blocks that are partly padding repeat their values much more than the rest.
+                repeats = (np.diff(blocks) == 0).reshape(len(blocks), -1).mean(axis=1)
+                blocks = blocks[repeats <= np.quantile(repeats, 0.3) * 3 + 0.1]
             clipped = ((blocks <= limits[0]) | (blocks >= limits[1])).mean(
                 axis=tuple(range(1, blocks.ndim))
             )
@@ -78,15 +83,12 @@ class Blocks:
                 blocks[clipped <= max(0.04, np.quantile(clipped, 0.25))] if len(blocks) else blocks
             )
 
-        small = next(
-            (b for side in (8, 4) if len(b := whole_blocks(one, side)) >= 32), whole_blocks(one, 2)
-        )
         large = (
             whole_blocks(one, _SIDE)
             if min((1, *image.shape)[-2:]) >= _SIDE
             else np.empty((0, _SIDE, _SIDE))
         )
-        return cls(unclipped(small), unclipped(large.reshape(-1, _SIDE, _SIDE)))
+        return cls(unclipped(small_blocks(one)), unclipped(large.reshape(-1, _SIDE, _SIDE)))
 
     def _bands(self) -> tuple[Array, Array]:
         power = fft.dctn(self.large, axes=(1, 2), norm="ortho") ** 2
@@ -112,6 +114,9 @@ class Blocks:
             < _COLOURED
         ):
             return None
+        # Noise is everywhere. An even texture beside a clear sky is not noise.
+        if np.quantile(middle[middle > 0], 0.02) < 0.15 * np.median(middle[plain]):
+            return None
         # The lowest frequencies are the image's. Noise is taken to be as strong there as next door.
         waves = fft.fft2(
             _tapered(self.large[plain]) / np.sqrt(middle[plain].clip(1e-300))[:, None, None]
@@ -135,11 +140,8 @@ class Blocks:
 
             def measure(blocks: Array) -> float:
                 # The lower quartile of the band's mean power is about 0.87 of its expectation.
-                return (
-                    float(np.quantile(Blocks(blocks, blocks)._bands()[0], 0.25) / 0.87 / gain)
-                    ** 0.5
-                    * _UNSEEN
-                )
+                power = np.quantile(Blocks(blocks, blocks)._bands()[0], 0.25) / 0.87
+                return float(_UNSEEN * np.sqrt(power / gain))
 
         def is_noise(blocks: Array) -> bool:
             return correlation.size > 1 or measure(blocks) < _TEXTURED * noise_ceiling(blocks)

@@ -2,10 +2,11 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy import stats
 
 from mrfkit import Segmenter
 from mrfkit.criteria import FixedIterations
-from mrfkit.likelihoods import Density, Gaussian
+from mrfkit.likelihoods import Density, Gaussian, Likelihood
 
 seeds = st.integers(0, 2**16)
 small_shapes = st.tuples(st.integers(1, 7), st.integers(1, 7))
@@ -16,6 +17,11 @@ class Logistic(Density):
 
     def standard_logpdf(self, r):
         return -2 * np.logaddexp(r / 2, -r / 2)
+
+
+class Poisson(Likelihood):
+    def logpdf(self, y, x):
+        return stats.poisson.logpmf(y, x)
 
 
 def blobs(size=64):

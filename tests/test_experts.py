@@ -11,7 +11,7 @@ from mrfkit import Restorer
 from mrfkit.experts import steps, tiling
 from mrfkit.likelihoods import Cauchy, Gaussian, Laplacian, Likelihood
 from mrfkit.priors import Experts
-from tests.helpers import Logistic, blobs, noisy, rmse
+from tests.helpers import Logistic, Poisson, blobs, noisy, rmse
 
 Y, X = np.indices((192, 192))
 CLEAN = 30 + 90 * blobs(192) + 0.5 * X + 8 * np.sin(Y / 7)
@@ -169,7 +169,7 @@ def test_a_hot_pixel_stays_local():
 def test_adapting_helps_and_survives_saving(tmp_path):
     tile = np.random.default_rng(0).uniform(0, 100, (5, 5))
     clean, shipped = np.tile(tile, (10, 10)), SHIPPED.matrices.copy()
-    y, model = noisy(clean, 25), Restorer(Experts(n_adapt=60), Gaussian(25))
+    y, model = noisy(clean, 25), Restorer(Experts(n_adapt=100), Gaussian(25))
     before = rmse(model.fit_transform(y), clean)
     adapted = model.fit_transform(y, clean=[np.tile(tile, (7, 7))])
     assert rmse(adapted, clean) < 0.8 * before
@@ -203,3 +203,31 @@ def test_format_1_opens_and_other_files_are_refused(tmp_path):
         np.savez(path, **arrays | change)
         with pytest.raises(ValueError, match=cause):
             Experts.load(path)
+
+
+@pytest.mark.parametrize("likelihood", [None, Poisson()], ids=repr)
+@pytest.mark.parametrize("peak", [2, 6])
+def test_low_counts(likelihood, peak):
+    clean = CLEAN * peak / CLEAN.max()
+    y = np.random.default_rng(0).poisson(clean)
+    restored = Restorer(likelihood=likelihood).fit_transform(y)
+    assert restored.mean() == pytest.approx(y.mean(), rel=0.08)
+    assert rmse(restored, clean) < 0.35 * rmse(y, clean)
+
+
+@pytest.mark.parametrize(
+    "where", [np.s_[::2], np.s_[:, :30], np.s_[5, 5]], ids=["rows", "padding", "fill"]
+)
+def test_the_noise_level_ignores_what_is_not_image(where):
+    y = noisy(CLEAN, 20)
+    y[where] = np.nan if where == np.s_[::2] else np.finfo("f4").min if where == (5, 5) else 0
+    model = Restorer()
+    restored = model.fit_transform(y)
+    assert model.likelihood_.scale == pytest.approx(20, rel=0.1)
+    assert rmse(restored[41::2, 60:], CLEAN[41::2, 60:]) < 8
+
+
+def test_score_holds_under_poisson_and_correlated_noise():
+    counts = 8.0 * np.random.default_rng(0).poisson(CLEAN / 8)
+    for y in (counts, CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 50), 1)):
+        assert Restorer().fit(y).score(y) > Restorer(likelihood=Gaussian(3)).fit(y).score(y) + 2

@@ -17,13 +17,12 @@ from mrfkit.likelihoods import (
     Gaussian,
     GeneralizedCauchy,
     Laplacian,
-    Likelihood,
     PearsonVII,
     StudentT,
 )
 from mrfkit.priors import NSHP
 from mrfkit.solvers import RecursiveFilter, moments
-from tests.helpers import Logistic, blobs, noisy, rmse, seeds
+from tests.helpers import Logistic, Poisson, blobs, noisy, rmse, seeds
 
 DENSITIES = [
     Gaussian(),
@@ -181,10 +180,6 @@ def test_other_noise_is_measured_and_removed(likelihood, law):
 
 
 def test_a_likelihood_that_is_not_additive():
-    class Poisson(Likelihood):
-        def logpdf(self, y, x):
-            return stats.poisson.logpmf(y, x)
-
     clean = 20 + 30.0 * blobs()
     y = np.random.default_rng(0).poisson(clean)
     assert rmse(Restorer(NSHP(), Poisson()).fit_transform(y), clean) < 0.6 * rmse(y, clean)
@@ -199,10 +194,6 @@ def test_faint_noise_on_a_textured_image_is_harmless(innovation, sigma):
 
 
 def test_low_counts_are_restored_without_bias():
-    class Poisson(Likelihood):
-        def logpdf(self, y, x):
-            return stats.poisson.logpmf(y, x)
-
     restored = Restorer(NSHP(), Poisson()).fit_transform(
         np.random.default_rng(0).poisson(1, (64, 64))
     )

@@ -144,3 +144,9 @@ def test_given_sizes_are_kept_and_bad_ones_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(BOARD)
+
+
+@pytest.mark.parametrize("model", [Segmenter(), known(None)], ids=["blind", "told"])
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_between_the_levels_comes_back_flat(model, seed):
+    assert model.fit_transform(noisy(np.full((96, 96), 0.5), 1, seed)).var() < 0.002

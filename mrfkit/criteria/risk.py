@@ -143,12 +143,11 @@ def surprise(probabilities: Array, log_likelihood: Array) -> Array:
     return np.asarray(-np.log((hedged * np.exp(log_likelihood - best)).sum(axis=0)) - best)
 
 
-def squared_error(restore: Callable[[Array], Array], y: Array, sigma: float) -> float:
-    """Estimate the mean squared error of `restore(y)` under white noise, by Monte-Carlo SURE."""
-    probe = np.random.default_rng(0).choice([-1.0, 1.0], y.shape)
-    restored, step = restore(y), 0.1 * sigma
-    response = np.nanmean(probe * (restore(y + step * probe) - restored)) / step if step else 0.0
-    return float(np.nanmean((restored - y) ** 2) + sigma**2 * (2 * response - 1))
+def squared_error(restore: Callable[[Array], Array], y: Array, noise: Array) -> float:
+    """Estimate the mean squared error of `restore(y)` by Monte-Carlo SURE, from a draw of noise."""
+    restored = restore(y)
+    response = (restore(y + 0.1 * noise) - restored) / 0.1
+    return float(np.nanmean((restored - y) ** 2 + noise * (2 * response - noise)))
 
 
 def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> float:
@@ -161,7 +160,8 @@ def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> fl
             seen = replace(image, values=np.where(np.isnan(y), image.values, y))
             return np.asarray(solve(replace(problem, image=seen)).estimate + 0 * y)
 
-        return squared_error(restore, y, problem.deviation)
+        signs = np.random.default_rng(problem.seed).choice([-1.0, 1.0], y.shape)
+        return squared_error(restore, y, problem.deviation * signs)
     hidden = image.valid & (np.random.default_rng(problem.seed).random(image.shape) < 1 / _FOLDS)
     estimate = solve(
         replace(problem, image=replace(image, valid=image.valid & ~hidden), fills=True)

@@ -12,7 +12,7 @@ from mrfkit.containers import Batch
 from mrfkit.criteria.measures import misclassification_rate
 from mrfkit.criteria.risk import squared_error
 from mrfkit.image import Image
-from mrfkit.noise import noise_level
+from mrfkit.likelihoods import Sensor
 
 
 class SameImage(BaseCrossValidator):  # type: ignore[misc]
@@ -114,10 +114,15 @@ def _flat(images: list[Image]) -> Array:
 
 def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:
     sizes = [image.valid.size for image in batch.images]
-    sigma = np.sqrt(np.average([noise_level(image) ** 2 for image in batch.images], weights=sizes))
+    noise = [
+        (
+            Sensor().fit_noise(image).draw(image.values) if image.valid.any() else image.values
+        ).reshape(-1, image.n_channels)
+        for image in batch.images
+    ]
 
     def on_pixels(pixels: Array) -> Array:
         parts = zip(np.split(pixels, np.cumsum(sizes)[:-1]), batch.images, strict=True)
         return apply(batch.pack([part.reshape(image.values.shape) for part, image in parts], "c"))
 
-    return squared_error(on_pixels, _flat(batch.images), float(sigma))
+    return squared_error(on_pixels, _flat(batch.images), np.concatenate(noise))

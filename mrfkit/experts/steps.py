@@ -8,12 +8,14 @@ Everything is in units of the noise. With P cutting out every other 8×8 clique,
     x = z − Pᵀ((g(s V + b) ψ(r)) B) / 16  each expert pushes, as hard as its gate g allows
 
 ψ is the influence function of a Cauchy expert, so no step can move a pixel far. f is a bounded
-measure of |r| against the noise that its filter lets through.
+measure of |r| against the noise that its filter lets through. Guided weights have one more matrix,
+through which the state also sees the cosine transform of the same clique in a restored channel.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import fft
 
 from mrfkit.component import Array
 from mrfkit.compute import half_tanh, kernel
@@ -26,7 +28,7 @@ _KNEE, _TAIL, _SHARPNESS = np.float32(3), np.float32(1 / 12), np.float32(4)
 
 @dataclass(frozen=True)
 class Weights:
-    """For each step: matrices A, W, U, V, B; vectors c, b; μ; and the spacing within a clique."""
+    """For each step: matrices A, W, U, V, B and perhaps G; vectors c, b; μ; a clique's spacing."""
 
     matrices: Array
     vectors: Array
@@ -65,12 +67,29 @@ def _places(shape: tuple[int, ...], dilation: int) -> list[Array]:
     return tables
 
 
+def cosines() -> Array:
+    """Return the filters of a clique's cosine transform as columns, with zero for the mean's."""
+    line = fft.dct(np.eye(SIDE), norm="ortho")
+    return np.asarray(np.kron(line, line) * (np.arange(WIDTH) > 0), np.float32)
+
+
+def hints_from(guide: Array) -> Array:
+    """Describe each clique of restored planes (n, height, width), for guided weights."""
+    return _strengths(
+        _cut(guide, *_places(guide.shape, 1)) @ cosines(), np.full(WIDTH, 1.5, np.float32)
+    )
+
+
 def descend(
-    weights: Weights, y: Array, sensitivities: Array, tape: list[tuple[Array, ...]] | None = None
+    weights: Weights,
+    y: Array,
+    sensitivities: Array,
+    tape: list[tuple[Array, ...]] | None = None,
+    hints: Array | None = None,
 ) -> Array:
     """Restore planes (n, height, width). A `tape` collects what `gradient` needs."""
     x, state = y, None
-    for (A, W, U, V, B), (c, b), pull, dilation, sensitivity in zip(
+    for (A, W, U, V, B, *G), (c, b), pull, dilation, sensitivity in zip(
         *weights.learned, weights.dilations, sensitivities, strict=True
     ):
         rows, columns = _places(y.shape, dilation)
@@ -81,6 +100,8 @@ def descend(
         before, state = state, strengths @ W
         if before is not None:
             state += before @ U
+        if G:
+            state += hints @ G[0]
         _rectify(state, c)
         gates = state @ V
         pushes = _push(gates, b, responses, sensitivity)
@@ -91,13 +112,18 @@ def descend(
 
 
 def gradient(
-    weights: Weights, y: Array, sensitivities: Array, tape: list[tuple[Array, ...]], slope: Array
+    weights: Weights,
+    y: Array,
+    sensitivities: Array,
+    tape: list[tuple[Array, ...]],
+    slope: Array,
+    hints: Array | None = None,
 ) -> list[Array]:
     """Carry the `slope` of a loss in the result of `descend` back to the learned weights."""
     matrices, vectors, pulls = (np.zeros_like(part) for part in weights.learned)
     d_state = np.zeros_like(tape[0][4])
     for t in reversed(range(len(tape))):
-        (A, W, U, V, B), (x, cliques, responses, strengths, state, gates, pushes) = (
+        (A, W, U, V, B, *_), (x, cliques, responses, strengths, state, gates, pushes) = (
             weights.matrices[t],
             tape[t],
         )
@@ -110,6 +136,8 @@ def gradient(
         _add_strengths(d_responses, d_state @ W.T, responses, sensitivities[t])
         matrices[t, 0], matrices[t, 1] = cliques.T @ d_responses, strengths.T @ d_state
         matrices[t, 3], matrices[t, 4] = state.T @ d_gates, pushes.T @ d_cliques
+        if hints is not None:
+            matrices[t, 5] = hints.T @ d_state
         if t:
             matrices[t, 2], d_state = tape[t - 1][4].T @ d_state, d_state @ U.T
             slope = _spread(slope.copy(), d_responses @ A.T, rows, columns)

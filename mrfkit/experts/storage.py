@@ -19,7 +19,7 @@ def save(weights: Weights, path: Path) -> None:
         draft.replace(path)
 
 
-def load(path: Path) -> Weights:
+def load(path: Path, guided: bool = False) -> Weights:
     with path.open("rb") as file:
         try:
             archive = np.load(file, allow_pickle=False)
@@ -30,7 +30,9 @@ def load(path: Path) -> Weights:
                 matrices, vectors, pulls = (
                     archive[name].astype(np.float32) for name in ("matrices", "vectors", "pulls")
                 )
-                return _checked(Weights(matrices, vectors, pulls, archive["dilations"].astype(int)))
+                return _checked(
+                    Weights(matrices, vectors, pulls, archive["dilations"].astype(int)), guided
+                )
         except Exception as error:  # Archives fail in all manner of ways when they are damaged.
             raise ValueError(
                 f"{path} is damaged, or is not a saved Experts prior: {error}"
@@ -40,9 +42,9 @@ def load(path: Path) -> Weights:
     )
 
 
-def _checked(weights: Weights) -> Weights:
+def _checked(weights: Weights, guided: bool) -> Weights:
     count = len(weights.pulls)
-    shapes = [(count, 5, WIDTH, WIDTH), (count, 2, WIDTH), (count,), (count,)]
+    shapes = [(count, 5 + guided, WIDTH, WIDTH), (count, 2, WIDTH), (count,), (count,)]
     if not 0 < count <= _MAX_STEPS or [part.shape for part in vars(weights).values()] != shapes:
         raise ValueError("its arrays have the wrong shapes")
     if (

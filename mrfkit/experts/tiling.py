@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.experts.steps import Weights, descend
+from mrfkit.experts.steps import Weights, descend, hints_from
 
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
 _TILE, _HALO, _DEPTH = 256, 20, 4
@@ -18,16 +18,25 @@ _FED_BACK, _LEFT = np.float32(0.3), np.float32(0.42)
 _blas = ThreadpoolController()
 
 
-def restore_planes(weights: Weights, planes: Array, sensitivities: Array) -> Array:
+def restore_planes(
+    weights: Weights, planes: Array, sensitivities: Array, guides: Array | None = None
+) -> Array:
     """Restore each of a stack of planes (n, height, width)."""
     result = np.empty_like(planes)
 
     def restore(tile: tuple[int, tuple[int, int], tuple[int, int]]) -> None:
         n, (top, bottom), (left, right) = tile
         up, back = min(top, _HALO), min(left, _HALO)
-        y = planes[n, top - up : bottom + _HALO, left - back : right + _HALO]
-        centre = np.median(y[::8, ::8])
-        x = descend(weights, np.ascontiguousarray(y - centre)[None], sensitivities)[0] + centre
+        window = np.s_[n : n + 1, top - up : bottom + _HALO, left - back : right + _HALO]
+        y, hints = (
+            planes[window],
+            None if guides is None else hints_from(np.ascontiguousarray(guides[window])),
+        )
+        centre = np.median(y[0, ::8, ::8])
+        x = (
+            descend(weights, np.ascontiguousarray(y - centre), sensitivities, None, hints)[0]
+            + centre
+        )
         result[n, top:bottom, left:right] = x[up:, back:][: bottom - top, : right - left]
 
     def spans(n: int) -> list[tuple[int, int]]:

@@ -4,21 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft, ndimage, signal
+from scipy import ndimage, signal
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.experts.steps import SIDE, WIDTH, Weights, descend, gradient
+from mrfkit.experts.steps import WIDTH, Weights, cosines, descend, gradient, hints_from
 
 _CROP, _CROPS, _TASKS = 64, 3, 2
 
 
 def untrained(dilations: Sequence[int]) -> Weights:
     """Start from shrinking the cosine transform of each clique."""
-    line, rng, count = fft.dct(np.eye(SIDE), norm="ortho"), np.random.default_rng(0), len(dilations)
-    cosines, same = np.kron(line, line), np.eye(WIDTH)
-    cosines[:, 0] = 0
-    matrices = np.tile([cosines, same, 0 * same, -2 * same, cosines.T], (count, 1, 1, 1))
+    rng, count, same = np.random.default_rng(0), len(dilations), np.eye(WIDTH)
+    matrices = np.tile([cosines(), same, 0 * same, -2 * same, cosines().T], (count, 1, 1, 1))
     matrices += 0.005 * rng.standard_normal(matrices.shape)
     vectors = np.zeros((count, 2, WIDTH))
     vectors[:, 1], vectors[0, 1] = -0.2, 1.6
@@ -26,6 +24,11 @@ def untrained(dilations: Sequence[int]) -> Weights:
     return _centred(
         Weights(matrices.astype(np.float32), vectors.astype(np.float32), pulls, np.array(dilations))
     )
+
+
+def with_guide(weights: Weights) -> Weights:
+    """Add the matrices through which a guide is seen, at zero."""
+    return replace(weights, matrices=np.pad(weights.matrices, [(0, 0), (0, 1), (0, 0), (0, 0)]))
 
 
 def _centred(weights: Weights) -> Weights:
@@ -36,16 +39,24 @@ def _centred(weights: Weights) -> Weights:
 
 
 def _slope(
-    weights: Weights, planes: Sequence[Array], sigmas: tuple[float, float], seed: tuple[int, ...]
+    weights: Weights,
+    planes: Sequence[Array],
+    sigmas: tuple[float, float],
+    seed: tuple[int, ...],
+    leader: Weights | None,
 ) -> tuple[float, list[Array]]:
     """Return the mean log squared error on a few noisy crops, and its gradient."""
-    rng, side, crops = np.random.default_rng(seed), min(_CROP, *(min(p.shape) for p in planes)), []
+    rng, side, crops = (
+        np.random.default_rng(seed),
+        min(_CROP, *(min(p.shape[:2]) for p in planes)),
+        [],
+    )
     for choice in rng.integers(len(planes), size=_CROPS):
-        top, left = rng.integers(np.subtract(planes[choice].shape, side - 1))
+        top, left = rng.integers(np.subtract(planes[choice].shape[:2], side - 1))
         crop = np.rot90(planes[choice][top : top + side, left : left + side], int(rng.integers(4)))
         sigma = rng.triangular(np.log(sigmas[0]), np.log(sigmas) @ [0.35, 0.65], np.log(sigmas[1]))
-        crops.append((crop[:: rng.choice([-1, 1])] - crop.mean()) / np.exp(sigma))
-    clean = np.array(crops, np.float32)
+        crops.append((crop[:: rng.choice([-1, 1])] - crop.mean(axis=(0, 1))) / np.exp(sigma))
+    clean = np.ascontiguousarray(np.moveaxis(np.array(crops, np.float32), -1, 0))
     blur = np.pad([[1.0]], 3)
     if rng.random() < 0.15:
         blur = rng.uniform(0, 0.15) * blur + ndimage.gaussian_filter(
@@ -53,16 +64,22 @@ def _slope(
         )
     blur /= np.linalg.norm(blur)
     y = clean + ndimage.convolve(
-        rng.standard_normal(clean.shape, np.float32), blur[None], mode="wrap"
+        rng.standard_normal(clean.shape, np.float32), blur[None, None], mode="wrap"
     )
 
     tape: list[tuple[Array, ...]] = []
-    sensitivities = weights.sensitivities(signal.correlate2d(blur, blur))
-    errors = descend(weights, y, sensitivities, tape) - clean
+    correlation = signal.correlate2d(blur, blur)
+    hints = None
+    if leader is not None:
+        hints = hints_from(descend(leader, y[0], leader.sensitivities(correlation)))
+    sensitivities = weights.sensitivities(correlation)
+    errors = descend(weights, y[-1], sensitivities, tape, hints) - clean[-1]
     # Flat crops can be restored almost perfectly, and must not outweigh the rest.
     squared = np.square(errors).mean(axis=(1, 2), keepdims=True) + np.float32(0.1)
     slope = 2 * errors / squared / errors.size
-    return float(np.log(squared).mean()), gradient(weights, y, sensitivities, tape, slope)
+    return float(np.log(squared).mean()), gradient(
+        weights, y[-1], sensitivities, tape, slope, hints
+    )
 
 
 def _orthogonalised(matrices: Array) -> Array:
@@ -81,8 +98,12 @@ def train(
     n_steps: int,
     rate: float,
     seed: int = 0,
+    leader: Weights | None = None,
 ) -> Iterator[tuple[float, Weights]]:
     """Yield the loss and the weights after each step, for noise within the range `sigmas`.
+
+    `planes` have shape (height, width, 1). For guided weights they have two channels: a guide,
+    which `leader` restores, and the one to learn.
 
     Matrices follow their orthogonalised momentum (Muon) and the rest its sign-like Adam step.
     """
@@ -96,7 +117,7 @@ def train(
     for step in range(n_steps):
         losses, slopes = zip(
             *each(
-                lambda key: _slope(weights, planes, sigmas, key),
+                lambda key: _slope(weights, planes, sigmas, key, leader),
                 [(seed, step, task) for task in range(_TASKS)],
             ),
             strict=True,

@@ -159,7 +159,10 @@ class Likelihood(Component, ABC):
         `pilot()` is a rough estimate of x, at which the log-likelihood is expanded. The slope
         there is zero on average if the pilot is right, so the result is unbiased.
         """
+        # The extremes of a pilot are its worst errors, and may lie where the slope is unbounded.
         x = pilot().astype(float)
+        x = np.clip(x, *np.quantile(thin(x.ravel(), 2**16), [0.03, 0.999]))
+        x = np.maximum(x, x.min() + 0.05 * (x.mean() - x.min()))
         step = 1e-3 * (robust_spread(thin((y - x).ravel(), 2**16)) or 1.0)
         x = np.where(self.finite_logpdf(y, x - step) > IMPOSSIBLE, x, x + 100 * step)
         below, at, above = (self.finite_logpdf(y, x + k * step) for k in (-1, 0, 1))
@@ -187,7 +190,12 @@ class Likelihood(Component, ABC):
         if len(knots) < 2 or np.diff(knots).min() < 1e-9 * deviations.max():
             return additive.values, Stabiliser.even(x, float(deviations.mean()))
         copies = y.shape[-1], 1
-        return additive.values, Stabiliser(np.tile(knots, copies), np.tile(deviations, copies))
+        stabiliser = Stabiliser(
+            np.tile(knots, copies), np.tile(deviations, copies), is_biased=False
+        )
+        # The noise passes through the transform's tangent, so that its skew cannot bias the mean.
+        noise = np.moveaxis((additive.values - x) / np.sqrt(variance), -1, 0)
+        return stabiliser.backward(stabiliser.forward(x) + noise, float), stabiliser
 
 
 class Density(Likelihood):

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import fft, ndimage
 
 from mrfkit.component import Array, check_positive
 from mrfkit.image import Image, thin
@@ -100,7 +101,14 @@ class Sensor(Likelihood):
 
     def fit_noise(self, image: Image) -> Self:
         pixels = thin(image.pixels(), 2**17).astype(float)
-        means, limits = pixels.mean(axis=0), self.limits or clipping(pixels)
+        limits, (low, high) = (
+            self.limits or clipping(pixels),
+            np.quantile(pixels, [0.002, 0.998], axis=0),
+        )
+        # Keep a few wild values from setting the range, unless they are all that varies.
+        reach = np.where(high > low, 2 * (high - low), np.inf)
+        pixels = np.clip(pixels, low - reach, high + reach)
+        means = pixels.mean(axis=0)
         blocks = [Blocks.of(image, channel, limits) for channel in range(image.n_channels)]
         found = [b.autocorrelation() for b in thin(np.array(blocks, dtype=object), 4)]
         correlation = np.asarray(
@@ -122,11 +130,25 @@ class Sensor(Likelihood):
             correlation=correlation,
             limits=limits,
             relative_=np.sqrt(variance / pooled),
-            least_=np.maximum(least, 0.01 * variance) / pooled,
+            # 3/8 of a count is Anscombe's offset.
+            least_=np.maximum(np.maximum(least, 0.01 * variance), 3 / 8 * slope**2) / pooled,
             means_=means,
             shared_=channel_correlation(image),
             range_=np.quantile(pixels, [0, 0.9999], axis=0),
         )
+
+    def draw(self, y: Array) -> Array:
+        """Simulate noise like that in the observations `y`, always the same."""
+        noise, lags = (
+            np.random.default_rng(0).choice([-1.0, 1.0], y.shape),
+            np.asarray(self.correlation),
+        )
+        if lags.size > 1 and y.ndim > 2:
+            root = fft.fftshift(fft.ifft2(np.sqrt(np.abs(fft.fft2(lags)))).real)
+            noise = ndimage.convolve(
+                noise, (root / np.linalg.norm(root))[(None,) * (y.ndim - 3)][..., None], mode="wrap"
+            )
+        return np.asarray(noise * self._deviations(np.clip(y, *self.range_)))
 
     def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
         return Additive(y, self._deviations(pilot() if np.any(self.gain) else self.means_) ** 2)

@@ -9,6 +9,8 @@ from mrfkit.component import Array
 from mrfkit.compute import each
 
 _CHUNK = 2**16
+#: In deviations. A wilder value, such as a fill value, would overflow the arithmetic around it.
+_FAR = 1e6
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Stabiliser:
         Its correlation between channels.
     limits : tuple of float
         Where observations are clipped.
+    is_biased : bool
+        False if the noise was added after the transform, so that the plain inverse is right.
     """
 
     knots: Array
@@ -32,6 +36,7 @@ class Stabiliser:
     correlation: Array = field(default_factory=lambda: np.ones((1, 1)))
     shared: Array | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
+    is_biased: bool = True
 
     @classmethod
     def even(cls, y: Array, deviation: float) -> "Stabiliser":
@@ -50,7 +55,7 @@ class Stabiliser:
         """Transform (..., n_channels) into float32 of shape (n_channels, ...)."""
         result = np.empty((y.shape[-1], *y.shape[:-1]), np.float32)
         for c, channel in enumerate(result):
-            _map(y.reshape(-1, len(result))[:, c], channel.reshape(-1), *self._table(c))
+            _map(y.reshape(-1, len(result))[:, c], channel.reshape(-1), *self._table(c), _FAR)
         return result
 
     def backward(self, channels: Array, dtype: DTypeLike) -> Array:
@@ -60,19 +65,27 @@ class Stabiliser:
         for c, channel in enumerate(channels):
             knots, table = self._table(c)
             draws = np.clip(knots[:, None] + self.deviations[c, :, None] * nodes, *self.limits)
+            if self.limits[0] == -np.inf:
+                # Low counts are skewed: they never fall below the least value, yet keep their mean.
+                above = np.maximum(draws - knots[0], 0)
+                draws = (
+                    knots[0]
+                    + above
+                    * ((knots - knots[0]) * weights.sum() / (above @ weights + 1e-300))[:, None]
+                )
             _map(draws.reshape(-1), draws.reshape(-1), knots, table)
-            means = draws @ weights / weights.sum()
+            means = draws @ weights / weights.sum() if self.is_biased else table
             _map(channel.reshape(-1), result.reshape(-1, len(channels))[:, c], means, knots)
         return np.clip(result, *self.limits, out=result)
 
 
-def _map(source: Array, target: Array, old: Array, new: Array) -> None:
+def _map(source: Array, target: Array, old: Array, new: Array, limit: float = np.inf) -> None:
     """Interpolate linearly, and go on in a line beyond both ends."""
     slopes = np.diff(new)[[0, -1]] / np.diff(old)[[0, -1]]
 
     def fill(start: int) -> None:
         x = source[start : start + _CHUNK].astype(float)
         beyond = slopes[0] * np.minimum(x - old[0], 0) + slopes[1] * np.maximum(x - old[-1], 0)
-        target[start : start + _CHUNK] = np.interp(x, old, new) + beyond
+        target[start : start + _CHUNK] = np.clip(np.interp(x, old, new) + beyond, -limit, limit)
 
     each(fill, range(0, len(source), _CHUNK))

@@ -21,8 +21,8 @@ _LEAST_EXAMPLE = 16
 
 
 @cache
-def _shipped() -> Weights:
-    return storage.load(Path(storage.__file__).with_name("photographs.npz"))
+def _shipped(name: str) -> Weights:
+    return storage.load(Path(storage.__file__).with_name(f"{name}.npz"), guided=name == "colours")
 
 
 class Experts(Prior):
@@ -69,14 +69,18 @@ class Experts(Prior):
 
     def experts(self) -> Weights:
         """Give the weights of the half-quadratic steps."""
-        return self.weights or _shipped()
+        return self.weights or _shipped("photographs")
+
+    def guided_experts(self) -> Weights:
+        """Give the weights for a channel that a restored one guides. They are never adapted."""
+        return _shipped("colours")
 
     def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
         assert isinstance(problem, Observation)
         if not clean:
             return self
         planes = [plane for image in clean if image.valid.any() for plane in _planes(image)]
-        if min(min(plane.shape) for plane in planes) < _LEAST_EXAMPLE:
+        if min(min(plane.shape[:2]) for plane in planes) < _LEAST_EXAMPLE:
             raise ValueError(f"clean images must be at least {_LEAST_EXAMPLE} pixels on each side.")
         weights, sigma = self.experts(), problem.deviation
         with threadpool_limits(1):
@@ -97,4 +101,4 @@ class Experts(Prior):
 
 
 def _planes(image: Image) -> Array:
-    return np.moveaxis(smooth_fill(image), -1, 0).reshape(-1, *(1, *image.shape)[-2:])
+    return np.moveaxis(smooth_fill(image), -1, 0).reshape(-1, *(1, *image.shape)[-2:], 1)

@@ -22,6 +22,8 @@ _LEAST_WEIGHT = 0.25
 _STIFFNESS = 40
 #: In nats.
 _BY_CHANCE = 14
+#: With no structure and less signal to noise than this, one class takes all, by these log-odds.
+_PLAIN, _SURE = 2.0, 30.0
 
 
 class Shapes(Prior):
@@ -98,6 +100,8 @@ class Shapes(Prior):
         _, flat_bias, flat_fit = _stack(said[:0], own)
         if fit < flat_fit + _BY_CHANCE:
             weights, bias = 0 * weights, flat_bias
+            if _signal_to_noise(problem, odds) < _PLAIN:
+                bias = _SURE * (np.arange(len(bias)) == bias.argmax())
         sizes = (
             tuple(sorted({clique.size for clique in cliques})) if self.sizes is None else self.sizes
         )
@@ -113,11 +117,14 @@ class Shapes(Prior):
         return total
 
 
-def _worth_trying(evidence: Evidence, odds: Array) -> list[int]:
+def _signal_to_noise(evidence: Evidence, odds: Array) -> float:
     # For levels d deviations apart, the mean squared log-odds is d² + d⁴ / 4.
     gaps = np.abs(odds).min(axis=0)[evidence.active]
-    ratio = np.sqrt(2 * np.sqrt(1 + np.mean(np.minimum(gaps, LIMIT) ** 2)) - 2)
-    low, high = _WORTH_TRYING
+    return float(np.sqrt(2 * np.sqrt(1 + np.mean(np.minimum(gaps, LIMIT) ** 2)) - 2))
+
+
+def _worth_trying(evidence: Evidence, odds: Array) -> list[int]:
+    ratio, (low, high) = _signal_to_noise(evidence, odds), _WORTH_TRYING
     fitting = [size for size in _SIZES if size <= max(*evidence.shape, _SIZES[0])]
     tried = [size for size in fitting if low <= size * ratio <= high] or fitting[-1:]
     # Three planes see three times as much, and cost as much more.

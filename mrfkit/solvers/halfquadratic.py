@@ -1,15 +1,13 @@
 """Inference under `Experts`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.experts.steps import Weights
-from mrfkit.experts.tiling import restore_volume
+from mrfkit.experts.tiling import restore_planes, restore_volume
 from mrfkit.image import smooth_fill, thin
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.problems import Observation, State
@@ -51,7 +49,7 @@ class HalfQuadratic(Solver):
     def iterate(
         self, prior: Any, problem: Observation, start: State | None = None
     ) -> Iterator[State]:
-        image, weights = problem.image, prior.experts()
+        image = problem.image
         yield State(image.values)
         if not image.valid.any():
             return
@@ -68,22 +66,27 @@ class HalfQuadratic(Solver):
                 if has_holes and problem.likelihood.is_gaussian
                 else 1
             )
-            estimate = self._restore(weights, values, stabiliser, strength)
+            estimate = self._restore(prior, values, stabiliser, strength)
+            if not problem.likelihood.is_gaussian:
+                estimate = estimate.clip(image.values.min(), image.values.max())
             yield State(estimate)
 
-    def _restore(
-        self, weights: Weights, values: Array, stabiliser: Stabiliser, strength: float
-    ) -> Array:
+    def _restore(self, prior: Any, values: Array, stabiliser: Stabiliser, strength: float) -> Array:
         shared = np.eye(len(self.basis_)) if stabiliser.shared is None else stabiliser.shared
         deviations = strength * np.sqrt(
             np.maximum(np.diag(self.basis_.T @ shared @ self.basis_), 0.01)
         )
         channels = stabiliser.forward(values)
         _mix(channels, (self.basis_ / deviations).T)
-        for channel in channels:
-            volume = channel.reshape((1, 1, *channel.shape)[-3:])
-            channel[:] = restore_volume(weights, volume, stabiliser.correlation).reshape(
-                channel.shape
+        stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
+        # The strongest component comes last. In a plane, its edges guide the others.
+        for stack in stacks[::-1][: 1 if stacks.shape[1] == 1 else None]:
+            stack[:] = restore_volume(prior.experts(), stack, stabiliser.correlation)
+        if stacks.shape[1] == 1 and len(stacks) > 1:
+            guided, others = prior.guided_experts(), stacks[:-1, 0]
+            guides = np.broadcast_to(stacks[-1], others.shape)
+            others[:] = restore_planes(
+                guided, others, guided.sensitivities(stabiliser.correlation), guides
             )
         _mix(channels, self.basis_ * deviations)
         return stabiliser.backward(channels, values.dtype)
@@ -99,13 +102,15 @@ def _mix(channels: Array, matrix: Array) -> None:
 def _rough(problem: Observation) -> Array:
     """Make a first estimate that outliers and holes do not spoil."""
     image = problem.image
-    if not problem.likelihood.is_gaussian:
-        axes = range(image.valid.ndim)[-2:]
-        median = ndimage.median_filter(
-            ndimage.median_filter(smooth_fill(image), 3, axes=axes), 3, axes=axes
-        )
-        image = replace(image, values=median)
-    return smooth_fill(image)
+    filled, axes = smooth_fill(image), range(image.valid.ndim)[-2:]
+    if problem.likelihood.is_gaussian:
+        return filled
+    # A median survives heavy tails, but is biased under skewed noise such as low counts.
+    if problem.additive.density is None:
+        return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=axes))
+    return np.asarray(
+        ndimage.median_filter(ndimage.median_filter(filled, 3, axes=axes), 3, axes=axes)
+    )
 
 
 def _contrast(values: Array, stabiliser: Stabiliser) -> float:
