@@ -1,6 +1,7 @@
 """Plain `Restorer()`, not told the noise, against published figures and BM3D."""
 
 import numpy as np
+import tifffile
 from common import grey, main, noisy, report, seconds
 from PIL import Image
 from scipy import ndimage, stats
@@ -69,13 +70,20 @@ def microscopy(data):
 
 
 def volume(data):
-    """The brain's tissues at their mean levels, blurred by half a voxel, σ = 20: PSNR in dB"""
+    """Volumes blurred by half a voxel, σ = 20: PSNR in dB as a volume, and slice by slice"""
     import nibabel
 
     labels = nibabel.load(data / "brain/labels.nii.gz").get_fdata().astype(int)
-    x = ndimage.gaussian_filter(np.array([0.0, 47, 95, 128])[labels], 0.5)[30:62]
-    ours, alone = (psnr(x, restore(noisy(x, 20), axes=axes)) for axes in ("zyx", "nyx"))
-    report("as a volume, slice by slice", f"{ours:.2f}, {alone:.2f}", ours >= alone + 1)
+    for name, sharp in [
+        ("the brain's tissue means", np.array([0.0, 47, 95, 128])[labels[30:62]]),
+        (
+            "sandstone, 64³",
+            100.0 * (tifffile.imread(data / "sandstone/berea.tif")[:64, :64, :64] > 0),
+        ),
+    ]:
+        x = ndimage.gaussian_filter(sharp, 0.5)
+        ours, alone = (psnr(x, restore(noisy(x, 20), axes=axes)) for axes in ("zyx", "nyx"))
+        report(name, f"{ours:.2f}, {alone:.2f}", ours >= alone + 1)
 
 
 def middlebury(data):

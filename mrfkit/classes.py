@@ -34,8 +34,6 @@ def fit_classes(
     EM runs on `Clusters`, which is robust and has a closed M-step. Any other likelihood is then
     fitted once, by maximum likelihood, given what each pixel's neighbours say of it.
     """
-    if levels is not None and not likelihood.unset():
-        return likelihood, levels
     y, move = image.pixels().astype(float), levels is None
     if move:
         _require_distinct(y, n_classes)
@@ -100,10 +98,7 @@ def refine_levels(
 
 
 def _sweep(evidence: Evidence, pull: float, start: State, count: int) -> State:
-    stage = Stage(
-        Potts(order=None).suited(pull, evidence),
-        FixedIterations(count),
-    )
+    stage = Stage(Potts(order=None).suited(pull, evidence), FixedIterations(count))
     return run([stage], ICE(), evidence, start=start).state
 
 

@@ -98,11 +98,11 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         problem = self._problem(sample)
         return parts | {"prior": parts["prior"].fit(problem, examples)}, problem
 
-    def _sample(self, images: Sequence[Image], tile: int = 181) -> Image:
+    def _sample(self, images: Sequence[Image], tile: int = 181, rare: bool = False) -> Image:
         images = [image for image in images if image.valid.any()]
         # A voxel has more neighbours than a pixel, and so costs and tells more.
         budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
-        return Sample.of(images, budget, tile).image(images)
+        return Sample.of(images, budget, tile, rare).image(images)
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         """List what `history_` records."""

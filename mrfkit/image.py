@@ -104,8 +104,11 @@ class Sample:
     windows: list[tuple[int, Window]]
 
     @classmethod
-    def of(cls, images: Sequence[Image], budget: int, side: int) -> "Sample":
-        """Take whole images if they fit the budget, or else tiles of about `side` pixels across."""
+    def of(cls, images: Sequence[Image], budget: int, side: int, rare: bool = False) -> "Sample":
+        """Take whole images if they fit the budget, or else tiles of about `side` pixels across.
+
+        With `rare`, look through all tiles for values that the chosen ones lack.
+        """
         widest = np.max([image.shape for image in images], axis=0)[:-1].prod()
         if sum(image.shape[-1] for image in images) * widest <= budget:
             return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
@@ -118,7 +121,7 @@ class Sample:
         usable = np.flatnonzero(counts >= counts.max() / 8)
         size = max(images[i].valid[window].size for i, window in tiles)
         chosen = set(thin(usable, int(np.clip(budget // size, 1, 1024))))
-        if len(chosen) < len(usable):
+        if rare and len(chosen) < len(usable):
             # A tile much darker or brighter than the chosen ones holds a rare class.
             lows, highs = np.transpose(
                 [_extremes(images[tiles[t][0]], tiles[t][1]) for t in usable]

@@ -119,7 +119,7 @@ def _ndim(image: Image) -> int:
 
 def ever_smoother(image: Image) -> Iterator[Points]:
     """Yield points that average ever more pixels, from as few as the noise calls for."""
-    part = Sample.of([image], 2**15, 32).image([image])
+    part = Sample.of([image], 2**15, 32, rare=True).image([image])
     usual = tamed(part)[:, part.valid].T.astype(float) + part.pixels()[0]
     low, high = np.quantile(usual, [0.03, 0.97], axis=0)
     reach = WILD / 2 * np.where(high > low, high - low, np.inf)

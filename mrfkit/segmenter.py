@@ -181,9 +181,12 @@ class Segmenter(FieldEstimator):
             (self.n_classes or 2) if levels is None else len(levels), dtype=np.int32
         )
         images = [self._prepared(image, learn=True) for image in batch.images]
-        sample = self._sample(images, tile=48)  # Small tiles represent an image best.
-        self.likelihood_, levels = fit_classes(sample, likelihood, len(self.classes_), levels)
-        self.levels_ = levels[:, 0] if sample.n_channels == 1 else levels
+        self.likelihood_ = likelihood
+        if levels is None or likelihood.unset():
+            # Many small tiles represent an image best.
+            sample = self._sample(images, tile=48, rare=True)
+            self.likelihood_, levels = fit_classes(sample, likelihood, len(self.classes_), levels)
+        self.levels_ = levels[:, 0] if levels.shape[1] == 1 else levels
         return images
 
     def _fit_prior(
@@ -267,6 +270,8 @@ class Segmenter(FieldEstimator):
         return replace(outcome, state=run(plan.stages[-1:], self.solver_, whole, (), start).state)
 
     def _output(self, batch: Batch, states: Sequence[State]) -> Any:
+        if np.array_equal(self.classes_, np.arange(len(self.classes_))):
+            return batch.pack([state.estimate.astype(np.int32) for state in states], missing=-1)
         names = np.append(self.classes_.astype(np.result_type(self.classes_, np.int8)), np.int8(-1))
         return batch.pack([names[state.estimate] for state in states], missing=-1)
 
@@ -347,13 +352,7 @@ class Segmenter(FieldEstimator):
             judge = self.likelihood_
             if judge.has_levels:
                 judge, _ = fit_classes(image, Clusters(), len(self.classes_), self._levels)
-            return -own_risk(
-                image,
-                judge,
-                self._levels,
-                self._problem(image),
-                self._replay,
-            )
+            return -own_risk(image, judge, self._levels, self._problem(image), self._replay)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,7 @@ from mrfkit.experts.steps import Weights, descend, hints_from
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
 _TILE, _HALO, _DEPTH = 256, 20, 4
 # The share of the residual that a second round gets back, and the noise that it then has in all.
-_FED_BACK, _LEFT = np.float32(0.3), np.float32(0.42)
+_FED_BACK, _LEFT = np.float32(0.3), np.float32(0.38)
 _blas = ThreadpoolController()
 
 
