@@ -1,5 +1,6 @@
 """A first guess at the classes, for EM to start from."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -52,6 +53,10 @@ def first_classes(image: Image, n_classes: int, levels: Array | None) -> tuple[A
     if (blurred := _blurred(near, image)) is not None:
         other, other_labels, is_clear = classify(blurred)
         usual = near[:, image.valid].T
+        if not is_clear and np.var(usual - blurred) < 0.1 * np.var(usual):
+            # Correlated noise predicts itself, and so has asked for too little blur.
+            wider = _blurred(near, image, (1.6,), np.inf)
+            other, other_labels, _ = classify(blurred if wider is None else wider)
         if not apart or (is_clear and _scatter(usual, other_labels) < _scatter(usual, labels)):
             return other, other_labels, True
     if apart:
@@ -77,11 +82,13 @@ def _whitening(values: Array, valid: Array) -> Array:
     return np.asarray(directions[:, real] / np.sqrt(strengths[real] + 1e-3) / unit[:, None])
 
 
-def _blurred(values: Array, image: Image) -> Array | None:
+def _blurred(
+    values: Array, image: Image, choices: Sequence[float] = _WIDTHS, slack: float = 1
+) -> Array | None:
     """Blur as much as best predicts each pixel from the others; None if the mean does as well."""
     raw, mask = values[:, image.valid], image.valid.astype(np.float32)
-    best, least = None, raw.var(axis=1, dtype=float).mean()
-    for width in _WIDTHS:
+    best, least = None, slack * raw.var(axis=1, dtype=float).mean()
+    for width in choices:
         widths = width * min(image.spacing) / np.array(image.spacing)
         blur = partial(
             ndimage.gaussian_filter,

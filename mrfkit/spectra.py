@@ -114,6 +114,16 @@ class Blocks:
             < _COLOURED
         ):
             return None
+        # Dense detail can be as even as noise, but leaves some small blocks that are plainly white.
+        small = (
+            fft.dctn(self.small.reshape(-1, *self.small.shape[-2:]), axes=(1, 2), norm="ortho") ** 2
+        )
+        order = np.indices(small.shape[1:]).sum(axis=0) / sum(small.shape[1:])
+        coarse, fine = (
+            small[:, band].mean(axis=1) for band in ((order > 0.07) & (order < 0.35), order >= 0.5)
+        )
+        if np.quantile(coarse[fine > 0] / fine[fine > 0], 0.1) < 1.3:
+            return None
         # Noise is everywhere. An even texture beside a clear sky is not noise.
         if np.quantile(middle[middle > 0], 0.02) < 0.15 * np.median(middle[plain]):
             return None

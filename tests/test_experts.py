@@ -231,3 +231,9 @@ def test_score_holds_under_poisson_and_correlated_noise():
     counts = 8.0 * np.random.default_rng(0).poisson(CLEAN / 8)
     for y in (counts, CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 50), 1)):
         assert Restorer().fit(y).score(y) > Restorer(likelihood=Gaussian(3)).fit(y).score(y) + 2
+
+
+def test_dense_detail_is_not_taken_for_correlated_noise():
+    pores = 100.0 * (ndimage.gaussian_filter(noisy(0 * CLEAN, 1, 1), 3) > 0)
+    noise = Restorer().fit(noisy(pores, 20)).likelihood_
+    assert noise.correlation.size == 1 and noise.scale == pytest.approx(20, rel=0.15)
