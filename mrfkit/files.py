@@ -1,6 +1,5 @@
 """Reading and writing PNG, JPEG and TIFF."""
 
-import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageSequence
 
+from mrfkit.atomic import draft_of
 from mrfkit.component import Array
 
 #: Files that declare more pixels than this are refused.
@@ -185,8 +185,7 @@ def write(path: Path, picture: Picture) -> None:
         colour = values if axes.endswith("c") else values[..., None]
         values = np.concatenate([colour, picture.alpha[..., None]], axis=-1)
         axes = axes.removesuffix("c") + "c"
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mrfkit-") as folder:
-        draft = Path(folder) / path.name
+    with draft_of(path) as draft:
         if _format(path) == "TIFF":
             nodata = [(_NODATA_TAG, "s", 0, str(picture.nodata), True)]
             extra = values.shape[-1] - (3 if is_rgb else 1) if axes.endswith("c") else 0
@@ -205,4 +204,3 @@ def write(path: Path, picture: Picture) -> None:
             draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
         else:
             Image.fromarray(values).save(draft, quality=95, **picture.info)
-        draft.replace(path)

@@ -90,15 +90,11 @@ class Blocks:
         )
         return cls(unclipped(small_blocks(one)), unclipped(large.reshape(-1, _SIDE, _SIDE)))
 
-    def _bands(self) -> tuple[Array, Array]:
-        power = fft.dctn(self.large, axes=(1, 2), norm="ortho") ** 2
-        return power[:, _MIDDLE].mean(axis=1), power[:, _HIGH].mean(axis=1)
-
     def autocorrelation(self) -> Array | None:
         """Estimate the noise's autocorrelation, or return None if it is white."""
         if len(self.large) < 40:
             return None
-        middle, high = self._bands()
+        middle, high = _bands(self.large)
         groups = np.array_split(
             np.argsort(self.large.mean(axis=(1, 2))), min(len(middle) // 100 + 1, 4)
         )
@@ -150,7 +146,7 @@ class Blocks:
 
             def measure(blocks: Array) -> float:
                 # The lower quartile of the band's mean power is about 0.87 of its expectation.
-                power = np.quantile(Blocks(blocks, blocks)._bands()[0], 0.25) / 0.87
+                power = np.quantile(_bands(blocks)[0], 0.25) / 0.87
                 return float(_UNSEEN * np.sqrt(power / gain))
 
         def is_noise(blocks: Array) -> bool:
@@ -179,6 +175,12 @@ class Blocks:
         if fit[0] <= 0 or line.max() < _UNEVEN * line.min():
             return overall, 0.0, overall
         return float(fit[0]), float(fit[1] / (np.ptp(x) or 1)), float(0.7 * line.min())
+
+
+def _bands(blocks: Array) -> tuple[Array, Array]:
+    """Return each large block's mean power in the middle band, and in the high one."""
+    power = fft.dctn(blocks, axes=(1, 2), norm="ortho") ** 2
+    return power[:, _MIDDLE].mean(axis=1), power[:, _HIGH].mean(axis=1)
 
 
 def _tapered(blocks: Array) -> Array:

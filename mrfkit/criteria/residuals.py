@@ -23,6 +23,12 @@ def _pilot(pull: float, evidence: Evidence) -> State:
     return run([Stage(prior, Convergence(1e-3, int(3 * pull) + 1))], ICE(), evidence).state
 
 
+def _margins(evidence: Evidence, where: Array, limit: int) -> Array:
+    """Give the lead of the best class over the next, at up to `limit` of the chosen pixels."""
+    ranked = np.sort(thin(evidence.log_likelihood[:, where].T, limit), axis=1)
+    return np.asarray(ranked[:, -1] - ranked[:, -2])
+
+
 class Residuals:
     """What is left of the evidence once a pilot labelling has explained what it can."""
 
@@ -49,8 +55,7 @@ class Residuals:
     def _pointwise(self) -> tuple[Array, float]:
         """The pointwise labels, and a generous bound on the share of them that are wrong."""
         labels = State.of(self.evidence.scores, self.observed).estimate
-        ranked = np.sort(thin(self.evidence.log_likelihood[:, self.observed].T, 2**16), axis=1)
-        margins = ranked[:, -1] - ranked[:, -2]
+        margins = _margins(self.evidence, self.observed, 2**16)
         ties = np.mean(margins <= 0.15 * np.median(margins))
         return labels, 1.0 if ties > 0.03 else float(8 * ties + 16 * lone_share(labels))
 
@@ -88,7 +93,6 @@ def favours_shapes(evidence: Evidence) -> bool:
     is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
     if not is_picture or evidence.guide is not None or evidence.n_classes > _MAX_CLASSES:
         return False
-    ranked = np.sort(thin(evidence.log_likelihood[:, evidence.active].T, 2**14), axis=1)
-    doubt = np.exp(ranked[:, -2] - ranked[:, -1]).mean()
+    doubt = np.exp(-_margins(evidence, evidence.active, 2**14)).mean()
     correlation = Residuals(evidence).correlation() if doubt > _LEAST_DOUBT else None
     return correlation is not None and correlation < _PURE_WHITE

@@ -1,10 +1,10 @@
 """The file format of a field of experts: a NumPy archive of plain arrays, with a version."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from mrfkit.atomic import draft_of
 from mrfkit.experts.steps import WIDTH, Weights
 
 VERSION = 1
@@ -13,10 +13,9 @@ _MAX_STEPS, _MAX_BYTES = 64, 2**23
 
 def save(weights: Weights, path: Path) -> None:
     """Write the file whole or not at all."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mrfkit-") as folder:
-        draft = Path(folder) / "experts.npz"
-        np.savez(draft, mrfkit_experts_version=VERSION, **vars(weights))
-        draft.replace(path)
+    # Given a name and not a file, NumPy would add a suffix to it.
+    with draft_of(path) as draft, draft.open("wb") as file:
+        np.savez(file, mrfkit_experts_version=VERSION, **vars(weights))
 
 
 def load(path: Path, guided: bool = False) -> Weights:
