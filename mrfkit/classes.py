@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from mrfkit.component import Array
@@ -24,6 +25,22 @@ _LIGHT_PULL = 4.0
 _ROUNDS = 12
 # Residuals this correlated are not noise.
 _WHITE = 0.25
+
+
+def checked_levels(given: ArrayLike | None, n_classes: int | None, n_channels: int) -> Array | None:
+    """Return the user's levels, if there are any, with a row for each class."""
+    if given is None:
+        return None
+    levels = np.array(given, dtype=float, ndmin=1)
+    levels = levels.reshape(len(levels), -1)
+    if levels.shape != (n_classes or len(levels), n_channels) or len(levels) < 2:
+        raise ValueError(
+            f"levels needs a row for each of {n_classes or 'two or more'} classes and a "
+            f"column for each of {n_channels} channel(s), got shape {np.shape(given)}."
+        )
+    if not np.isfinite(levels).all() or len(np.unique(levels, axis=0)) < len(levels):
+        raise ValueError(f"levels must be finite and distinct, got {given}.")
+    return levels
 
 
 def fit_classes(
@@ -85,9 +102,11 @@ def fit_classes(
 
 
 def refine_levels(
-    image: Image, likelihood: Likelihood, levels: Array, context: Array
+    image: Image, likelihood: Likelihood, levels: Array, context: Array | None
 ) -> Array | None:
     """Return the likeliest levels given a `context` of scores, or None if they barely move."""
+    if context is None:
+        return None
     scores = context[:, image.valid].astype(float)
     scores = special.log_softmax(
         np.vstack([0 * scores, scores]) if len(scores) == 1 else scores, axis=0

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from itertools import pairwise
+from threading import Lock
 from typing import Any, TypeVar, cast
 
 import joblib
 import numba
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -47,6 +50,32 @@ def threads(n_jobs: int | None) -> Iterator[None]:
             yield
         finally:
             _pool.reset(token)
+
+
+class _SingleBlas:
+    """Keeps BLAS to one thread while any thread is inside. Its setting is one for the process."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = Lock(), 0
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+single_blas = _SingleBlas()
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,40 +1,49 @@
 """What `Segmenter` and `Restorer` share: validate, compose, fit, apply."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mrfkit.component import Component
+from mrfkit.component import Array
 from mrfkit.compute import threads
-from mrfkit.containers import Batch
-from mrfkit.criteria import Convergence, Criterion, FixedIterations, LeastRisk, StoppingRule, Tuning
+from mrfkit.containers import Batch, Output, Scene, pieces, survey
+from mrfkit.containers.scene import WHOLE
+from mrfkit.containers.survey import scattered
+from mrfkit.criteria import Criterion, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, Stage, run
+from mrfkit.criteria.stopping import settled
+from mrfkit.defaults import KINDS, Defaults, Parts
 from mrfkit.image import Image, Sample
 from mrfkit.likelihoods import Likelihood
 from mrfkit.priors import Prior
 from mrfkit.problems import Problem, State
 from mrfkit.solvers import Solver
 
-_KINDS: dict[str, type[Component]] = {
-    "prior": Prior,
-    "likelihood": Likelihood,
-    "solver": Solver,
-    "stopping": StoppingRule,
-    "tuning": Tuning,
-}
+#: What takes out of any window of a scene whatever belongs to that scene and not to the model.
+Correction = Callable[[Image], Image]
+#: What must be the same all over a scene is judged on all of it, up to this many pixels.
+_GLIMPSE = 2**20
+
+
+def unchanged(image: Image) -> Image:
+    return image
 
 
 class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[misc,call-arg]
     """The template of both estimators, which fill in what labels and grey levels do differently."""
 
-    _models: ClassVar[str]
+    _defaults: ClassVar[Defaults]
     #: `fit` learns from about this many pixels at most.
     _budget: ClassVar[int] = 2**19
+    #: The arrays that may go with X, and whether each has channels (None: any number).
+    _extras: ClassVar[dict[str, bool | None]] = {}
 
     def __init__(
         self,
@@ -63,151 +72,12 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         self.random_state = random_state
         self.verbose = verbose
 
-    @abstractmethod
-    def _defaults(self) -> dict[str, list[Any]]:
-        """List the priors, likelihoods and solvers to use where none is given, best first."""
-
-    @abstractmethod
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
-        """Set `likelihood_` and its like. Return the images, `_prepared`."""
-
-    @abstractmethod
-    def _problem(self, image: Image) -> Problem:
-        """Pose the problem of one image."""
-
-    @abstractmethod
-    def _output(self, batch: Batch, states: Sequence[State]) -> Any:
-        """Turn the final states into the user's container."""
-
-    def _adjustable_priors(self) -> list[Any]:
-        """List the priors that a nested parameter such as `prior__beta` may refer to."""
-        return self._defaults()["prior"]
-
-    def _examples(self, batch: Batch, clean: Any) -> list[Image]:
-        """Read the `clean` argument of `fit`."""
-        return Batch(clean, self.axes, self.spacing, "clean").images
-
-    def _prepared(self, image: Image) -> Image:
-        """Take out whatever belongs to one image and not to the model."""
-        return image
-
-    def _fit_prior(
-        self, parts: dict[str, Any], sample: Image, examples: list[Image] | None
-    ) -> tuple[dict[str, Any], Problem]:
-        """Return the components with the prior fitted, and the problem to tune it on."""
-        problem = self._problem(sample)
-        return parts | {"prior": parts["prior"].fit(problem, examples)}, problem
-
-    def _sample(self, images: Sequence[Image], tile: int = 181, rare: bool = False) -> Image:
-        images = [image for image in images if image.valid.any()]
-        # A voxel has more neighbours than a pixel, and so costs and tells more.
-        budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
-        return Sample.of(images, budget, tile, rare).image(images)
-
-    def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
-        """List what `history_` records."""
-        return []
-
-    def _components(self, prior: Prior | None = None) -> dict[str, Any]:
-        """Validate copies of the given components, and choose the others to suit them."""
-        parts = {}
-        for name, kind in _KINDS.items():
-            if (given := getattr(self, name)) is None:
-                continue
-            if not isinstance(given, kind):
-                raise TypeError(f"{name} must be an instance of {kind.__name__}, got {given!r}.")
-            parts[name] = clone(given)
-            parts[name].check()
-        defaults = self._defaults()
-        priors = [parts["prior"]] if "prior" in parts else [prior] if prior else defaults["prior"]
-        solvers = [parts["solver"]] if "solver" in parts else defaults["solver"]
-        if priors[0].models != self._models:
-            raise ValueError(
-                f"{type(self).__name__} needs a prior on {self._models}, but "
-                f"{type(priors[0]).__name__} is a prior on {priors[0].models}."
-            )
-        suited = ((prior, solver) for prior in priors for solver in solvers if solver.serves(prior))
-        prior, solver = next(suited, (priors[0], solvers[0]))
-        solver.require(prior)
-        tolerance = solver.tolerance
-        stopping = FixedIterations(10**9) if tolerance is None else Convergence(tolerance)
-        usual = {"likelihood": defaults["likelihood"][0], "stopping": stopping}
-        return usual | {"tuning": LeastRisk()} | parts | {"prior": prior, "solver": solver}
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. A nested one, such as `prior__beta`, creates its default component."""
-        defaults = self._defaults() | {"stopping": [Convergence()], "tuning": [LeastRisk()]}
-        defaults["prior"] = self._adjustable_priors()
-        for key in list(params):
-            name, _, inner = key.partition("__")
-            if inner and name in defaults and params.get(name, getattr(self, name)) is None:
-                suited = (c for c in defaults[name] if inner in c.get_params())
-                params[name] = next(suited, defaults[name][0])
-        super().set_params(**params)
-        return self
-
-    def _fit(self, batch: Batch, y: Any, clean: Any) -> tuple[State, list[Image]]:
-        """Fit, and return the first image's result along with the other images, prepared."""
-        parts = self._components()
-        examples = None if clean is None else self._examples(batch, clean)
-        for name, given in (("X", batch.images), ("clean", examples or batch.images)):
-            if not any(image.valid.any() for image in given):
-                raise ValueError(f"{name} has no data: every pixel is NaN or masked.")
-        self.__dict__.pop("plan_", None)
-        self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
-        self.n_features_in_ = batch.table_width or batch.images[0].n_channels
-        self._layout = batch.images[0].valid.ndim, batch.images[0].n_channels
-
-        images = self._learn(parts["likelihood"], batch, y)
-        first, *others = images
-        parts, problem = self._fit_prior(parts, self._sample(images), examples)
-        stage = Stage(parts["prior"], parts["stopping"])
-        self.solver_ = parts["solver"].fit(stage.prior, problem)
-        is_open = bool(stage.prior.candidates(problem))
-        plan = parts["tuning"].search(stage, self.solver_, problem) if is_open else Plan([stage])
-        self.prior_ = plan.stages[-1].prior
-
-        outcome = self._solve(first, plan, self._criteria(first, examples[0] if examples else None))
-        self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
-        self.n_iter_, self.stop_reason_ = outcome.n_iter, plan.reason or outcome.reason
-        self.plan_ = plan
-        return outcome.state, others
-
-    def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
-        problem = self._problem(image)
-        return run(plan.stages, self.solver_, problem, criteria, verbose=bool(self.verbose))
-
-    def _read(self, X: Any, extras: dict[str, Any]) -> Batch:
-        """Read X, along with the arrays that go with it."""
-        if extras:
-            raise TypeError(f"{type(self).__name__} got unexpected arguments {sorted(extras)}.")
-        return Batch(X, self.axes, self.spacing)
-
-    def _accept(self, X: Any, extras: dict[str, Any] | None = None) -> Batch:
-        """Read X for a fitted estimator."""
-        check_is_fitted(self, "plan_")
-        batch = self._read(X, extras or {})
-        ndim, channels = batch.images[0].valid.ndim, batch.images[0].n_channels
-        if batch.table_width not in (None, self.n_features_in_):
-            raise ValueError(
-                f"X has {batch.table_width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        if ndim != self._layout[0]:
-            raise ValueError(f"X has {ndim} axes of space, but fit saw {self._layout[0]}.")
-        if channels != self._layout[1]:
-            raise ValueError(
-                f"X has {channels} channels, but fit saw {self._layout[1]}. In a search, the usual "
-                "splits cut the first axis: with channels first, pass cv=SameImage()."
-            )
-        return batch
-
     def fit(self, X: Any, y: Any = None, *, clean: Any = None, **extras: Any) -> Self:
-        """Estimate whatever was left unset.
+        """Estimate whatever was left unset, from a bounded sample.
 
         Parameters
         ----------
-        X : array-like, DataArray, or a list of them
+        X : array-like, Dask array, DataArray, or a list of them
             Noisy images. NaN and masked pixels are no data.
         y : array-like, optional
             Labels for a supervised likelihood, with −1 for unlabelled. Otherwise ignored.
@@ -217,23 +87,28 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         **extras : array-like
             For a `Segmenter`, `pinned` and `guide`.
         """
-        with threads(self.n_jobs):
-            self._fit(self._read(X, extras), y, clean)
+        self._fit(self._read(X, extras), y, clean)
         return self
 
     def transform(self, X: Any, **extras: Any) -> Any:
         """Apply the fitted model to images of any size. The result has X's container."""
-        batch = self._accept(X, extras)
-        with threads(self.n_jobs):
-            states = [self._solve(self._prepared(i), self.plan_).state for i in batch.images]
-            return self._output(batch, states)
+        return self._apply(self._accept(X, extras), type(self)._transformed, self._output)
 
     def fit_transform(self, X: Any, y: Any = None, *, clean: Any = None, **extras: Any) -> Any:
         """Return `fit(X).transform(X)`, without solving the first image twice."""
         batch = self._read(X, extras)
-        with threads(self.n_jobs):
-            first, others = self._fit(batch, y, clean)
-            return self._output(batch, [first, *(self._solve(i, self.plan_).state for i in others)])
+        self._fit(batch, y, clean)
+        return self._apply(batch, type(self)._transformed, self._output)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A nested one, such as `prior__beta`, creates its default component."""
+        for key in list(params):
+            name, _, inner = key.partition("__")
+            given = {kind: params.get(kind, part) for kind, part in self._given.items()}
+            if inner and name in KINDS and given[name] is None:
+                params[name] = self._defaults.owner(name, inner, given)
+        super().set_params(**params)
+        return self
 
     @property
     def schedule_(self) -> list[tuple[Any, int | None]]:
@@ -250,3 +125,171 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    # What a subclass fills in.
+
+    @abstractmethod
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> Image:
+        """Set `likelihood_` and its like. Return a corrected sample to fit the rest on."""
+
+    @abstractmethod
+    def _problem(self, image: Image) -> Problem:
+        """Pose the problem of one image."""
+
+    @property
+    @abstractmethod
+    def _output(self) -> Output:
+        """What `transform` gives."""
+
+    @abstractmethod
+    def _result(self, image: Image, state: State) -> Array:
+        """Turn the final state into that output."""
+
+    def _correction(self, scene: Scene) -> Any:
+        """Find a scene's `Correction`, later if it is lazy."""
+        return unchanged
+
+    def _examples(self, batch: Batch, clean: Any) -> Batch:
+        """Read the `clean` argument of `fit`."""
+        return Batch(clean, self.axes, self.spacing, "clean")
+
+    def _fit_prior(
+        self, parts: Parts, sample: Image, examples: list[Image] | None
+    ) -> tuple[Prior, Problem]:
+        """Return the fitted prior, and the problem to tune it on."""
+        problem = self._problem(sample)
+        return parts.prior.fit(problem, examples), problem
+
+    def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
+        """List what `history_` records."""
+        return []
+
+    # Validating.
+
+    @property
+    def _given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in KINDS}
+
+    def _read(self, X: Any, extras: dict[str, Any]) -> Batch:
+        """Read X, along with the arrays that go with it."""
+        if unknown := sorted(extras.keys() - self._extras.keys()):
+            raise TypeError(f"{type(self).__name__} got unexpected arguments {unknown}.")
+        batch = Batch(X, self.axes, self.spacing)
+        for name, array in extras.items():
+            if array is not None:
+                batch.attach(array, name, self._extras[name])
+        return batch
+
+    def _accept(self, X: Any, extras: dict[str, Any] | None = None) -> Batch:
+        """Read X for a fitted estimator."""
+        check_is_fitted(self, "plan_")
+        batch = self._read(X, extras or {})
+        ndim, channels = batch.layout
+        if batch.table_width not in (None, self.n_features_in_):
+            raise ValueError(
+                f"X has {batch.table_width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if ndim != self._layout[0]:
+            raise ValueError(f"X has {ndim} axes of space, but fit saw {self._layout[0]}.")
+        if channels != self._layout[1]:
+            raise ValueError(
+                f"X has {channels} channels, but fit saw {self._layout[1]}. In a search, the usual "
+                "splits cut the first axis: with channels first, pass cv=SameImage()."
+            )
+        return batch
+
+    # Fitting.
+
+    def _fit(self, batch: Batch, y: Any, clean: Any) -> None:
+        parts = self._defaults.compose(self._given)
+        truths = [] if clean is None else self._examples(batch, clean).scenes
+        examples = pieces(survey(truths), "clean") if truths else None
+        self.__dict__.pop("plan_", None)
+        self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self.n_features_in_ = batch.table_width or batch.layout[1]
+        self._layout = batch.layout
+        with threads(self.n_jobs):
+            sample = self._learn(parts.likelihood, batch, y)
+            if all(part is None for name, part in self._given.items() if name != "likelihood"):
+                prior = self._defaults.preferred(self._problem(sample))
+                parts = self._defaults.compose({"prior": prior})
+            prior, problem = self._fit_prior(parts, sample, examples)
+            stage, self.solver_ = Stage(prior, parts.stopping), parts.solver.fit(prior, problem)
+            is_open = bool(prior.candidates(problem))
+            plan = parts.tuning.search(stage, self.solver_, problem) if is_open else Plan([stage])
+            self.prior_ = plan.stages[-1].prior
+            self._record(batch.scenes[0], truths[0] if truths else None, sample, plan)
+        self.plan_: Plan = plan
+
+    def _record(self, scene: Scene, truth: Scene | None, sample: Image, plan: Plan) -> None:
+        """Watch a run on the first image, or on the sample if that would be long."""
+        is_known = truth is not None and truth.shape == scene.shape
+        if scene.is_lazy or (scene.size > WHOLE and not is_known):
+            outcome = self._solve(sample, plan, self._criteria(sample, None))
+        else:
+            correct = self._correction(scene)
+            image, plan = correct(scene.read()), self._plan(scene, correct, plan)
+            criteria = self._criteria(image, truth.read() if truth and is_known else None)
+            outcome = self._solve(image, plan, criteria)
+            scene.notes["solved"] = image, outcome.state
+        self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
+        self.n_iter_, self.stop_reason_ = outcome.n_iter, plan.reason or outcome.reason
+
+    def _sample(self, images: Sequence[Image], tile: int = 181, rare: bool = False) -> Image:
+        # A voxel has more neighbours than a pixel, and so costs and tells more.
+        budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
+        return Sample.of(images, budget, tile, rare).image(images)
+
+    # Applying.
+
+    def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
+        problem = self._problem(image)
+        return run(plan.stages, self.solver_, problem, criteria, verbose=bool(self.verbose))
+
+    def _glimpse(self, scene: Scene, correct: Any) -> Any:
+        """Give the corrected scene, or a mosaic of windows of a large one, later if it is lazy."""
+
+        def join(correct: Correction, *windows: Image) -> Image:
+            images = [correct(image) for image in windows if image.valid.any()] or windows[:1]
+            return Sample.whole(images).image(images)
+
+        return scene.later(join, correct, *map(scene.window, next(scattered(scene, _GLIMPSE, 64))))
+
+    def _plan(self, scene: Scene, correct: Any, plan: Plan) -> Any:
+        """Fix the number of iterations for a scene that may be solved in tiles, so that they agree.
+
+        In memory, a rule that the user gave is still judged on the whole image.
+        """
+        is_cut = scene.is_lazy or (scene.size > _GLIMPSE and self.stopping is None)
+        if not (is_cut and self.solver_.tolerance):
+            return plan
+
+        def settle(image: Image) -> Plan:
+            return settled(plan, self.solver_, self._problem(image)) if image.valid.any() else plan
+
+        return scene.later(settle, self._glimpse(scene, correct))
+
+    def _apply(self, batch: Batch, method: Callable[[Any, Scene], Any], output: Output) -> Any:
+        """Give `method(self, scene)` for each scene, in X's container."""
+        # A lazy result must not change if the estimator does.
+        with threads(self.n_jobs):
+            return batch.apply(partial(method, copy.copy(self)), output)
+
+    def _transformed(self, scene: Scene) -> Any:
+        if "solved" in scene.notes:
+            return self._result(*scene.notes.pop("solved"))
+        return self._solved(scene, self._correction(scene), self._result, self._output)
+
+    def _solved(
+        self, scene: Scene, correct: Any, finish: Callable[..., Array], output: Output, *more: Any
+    ) -> Any:
+        """Give `finish(image, state, *more)` for a whole scene, or lazily for each of its tiles."""
+
+        def solve(image: Image, correct: Correction, plan: Plan, *more: Any) -> Array:
+            image = correct(image)
+            return finish(image, self._solve(image, plan).state, *more)
+
+        settings = correct, self._plan(scene, correct, self.plan_), *more
+        halo = self.solver_.halo(self.prior_, len(scene.shape))
+        return scene.map(solve, settings, halo, output.layout(scene), self.fill_missing)

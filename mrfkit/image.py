@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +11,7 @@ from scipy import ndimage
 from mrfkit.component import Array
 
 Window = tuple[slice, ...]
-_GAP = 4
+_GAP, _CELL = 4, 8
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,27 @@ class Image:
     spacing : tuple of float
         The size of a pixel along each axis.
     extras : dict of ndarray
-        Arrays that go with the image pixel for pixel, by name.
+        Floats of shape (*shape, n) that go with the image, by name, with NaN for no data.
+    origin : tuple of int
+        Where its first pixel lies, if it is a window of a larger image.
     """
 
     values: Array
     valid: Array
     spacing: tuple[float, ...]
     extras: dict[str, Array] = field(default_factory=dict)
+    origin: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, values: Array, spacing: tuple[float, ...], *rest: Any) -> "Image":
+        """Take floats in which NaN is no data."""
+        missing = np.isnan(values)
+        if not missing.any():
+            return cls(values, np.ones(values.shape[:-1], bool), spacing, *rest)
+        valid = np.asarray(~missing.any(axis=-1))
+        # An ordinary pixel stands in for the missing ones, so that any likelihood can take them.
+        ordinary = np.nan_to_num(values[np.unravel_index(valid.argmax(), valid.shape)])
+        return cls(np.where(valid[..., None], values, ordinary), valid, spacing, *rest)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,6 +99,57 @@ def block_sums(array: Array, side: int) -> Array:
     return array
 
 
+@dataclass(frozen=True)
+class Coarse:
+    """A smooth field over an image, known on cells that are `sizes` pixels across."""
+
+    cells: Array
+    sizes: tuple[float, ...]
+
+    @classmethod
+    def of(cls, overview: Image, shape: tuple[int, ...]) -> "Coarse":
+        """Average an overview of an image of this shape, and fill its holes."""
+        counts, planes = block_sums(overview.valid, _CELL), np.moveaxis(overview.values, -1, 0)
+        sums = np.stack([block_sums(plane * overview.valid, _CELL) for plane in planes], axis=-1)
+        means = Image(sums / np.maximum(counts, 1)[..., None], counts > 0, overview.spacing)
+        return cls(smooth_fill(means), tuple(_CELL * np.divide(shape, overview.shape)))
+
+    def over(self, origin: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+        """Interpolate linearly over a window."""
+        cells = self.cells
+        for axis, (start, n, size) in enumerate(zip(origin, shape, self.sizes, strict=True)):
+            position = np.clip((start + np.arange(n) + 0.5) / size - 0.5, 0, cells.shape[axis] - 1)
+            low = position.astype(int)
+            left, right = cells.take(low, axis), cells.take(low + 1, axis, mode="clip")
+            share = (position - low).astype(cells.dtype).reshape(-1, *[1] * (cells.ndim - axis - 1))
+            cells = left + share * (right - left)
+        return cells
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Windows that cover an image, each between two of the `edges` along each axis."""
+
+    edges: list[list[int]]
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], size: int) -> "Tiling":
+        """Cut windows of at most about `size` pixels, as nearly cubes as the shape allows."""
+        counts, room = [1] * len(shape), float(size)
+        for done, axis in enumerate(np.argsort(shape, kind="stable")):
+            side = max(round(room ** (1 / (len(shape) - done))), 1)
+            counts[axis] = math.ceil(shape[axis] / side) if size < math.prod(shape) else 1
+            room /= min(side, shape[axis])
+        return cls([[n * i // k for i in range(k + 1)] for n, k in zip(shape, counts, strict=True)])
+
+    def __len__(self) -> int:
+        return math.prod(len(edge) - 1 for edge in self.edges)
+
+    def __getitem__(self, number: int) -> Window:
+        place = np.unravel_index(range(len(self))[number], [len(edge) - 1 for edge in self.edges])
+        return tuple(slice(edge[i], edge[i + 1]) for edge, i in zip(self.edges, place, strict=True))
+
+
 def thin(rows: Array, limit: int) -> Array:
     """Keep at most `limit` rows, always the same, with no period that a texture could share."""
     if len(rows) <= limit:
@@ -111,11 +176,10 @@ class Sample:
         """
         widest = np.max([image.shape for image in images], axis=0)[:-1].prod()
         if sum(image.shape[-1] for image in images) * widest <= budget:
-            return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
-        tiles = [
-            (i, window) for i, image in enumerate(images) for window in _tiles(image.shape, side)
-        ]
-        tiles = [tiles[i] for i in thin(np.arange(len(tiles)), 2**12)]
+            return cls.whole(images)
+        tilings = [Tiling.of(image.shape, side**2) for image in images]
+        places = [(i, number) for i, tiling in enumerate(tilings) for number in range(len(tiling))]
+        tiles = [(i, tilings[i][number]) for i, number in thin(np.array(places), 2**12).tolist()]
         counts = np.array([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
         # Nearly empty tiles cost as much as full ones.
         usable = np.flatnonzero(counts >= counts.max() / 8)
@@ -132,7 +196,11 @@ class Sample:
                 chosen |= {usable[beyond.argmax()]} if beyond.max() > (high - low) / 4 else set()
         return cls([tiles[i] for i in sorted(chosen)])
 
-    def mosaic(self, arrays: Sequence[Array], fill: float = 0) -> Array:
+    @classmethod
+    def whole(cls, images: Sequence[Image]) -> "Sample":
+        return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
+
+    def mosaic(self, arrays: Sequence[Array], fill: Array | float = 0) -> Array:
         """Cut the windows from one array an image, and join them side by side."""
         pieces = [arrays[i][window] for i, window in self.windows]
         if len(pieces) == 1:
@@ -150,10 +218,10 @@ class Sample:
 
     def image(self, images: Sequence[Image]) -> Image:
         first, window = self.windows[0]
-        ordinary = images[first].values[window].flat[0]
+        ordinary = images[first].values[window][(0,) * len(window)]
         values = self.mosaic([image.values for image in images], ordinary)
         extras = {
-            name: self.mosaic([i.extras[name] for i in images], -1) for name in images[0].extras
+            name: self.mosaic([i.extras[name] for i in images], np.nan) for name in images[0].extras
         }
         return Image(
             values, self.mosaic([image.valid for image in images]), images[0].spacing, extras
@@ -164,10 +232,3 @@ def _extremes(image: Image, window: Window) -> Array:
     """Return a tile's darkest and brightest values, short of a few outliers."""
     values = np.sort(image.values[window][image.valid[window]][::3].sum(axis=-1))
     return values[[len(values) // 20, -1 - len(values) // 20]]
-
-
-def _tiles(shape: tuple[int, ...], side: int) -> list[Window]:
-    # A tile holds about side² pixels in any dimension.
-    side = round(side ** (2 / max(sum(n > 1 for n in shape), 1)))
-    edges = [np.linspace(0, n, math.ceil(n / side) + 1).astype(int) for n in shape]
-    return list(product(*(list(map(slice, edge[:-1], edge[1:])) for edge in edges)))

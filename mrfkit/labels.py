@@ -6,11 +6,13 @@ import numpy as np
 
 from mrfkit.component import Array
 from mrfkit.containers import Batch
-from mrfkit.image import Image
+from mrfkit.containers.scene import WHOLE
+from mrfkit.image import Image, Tiling, thin
 
 
-def label_array(image: Image, name: str) -> Array:
-    """Turn an image of labels into integers."""
+def label_array(labels: Image | Array, name: str) -> Array:
+    """Turn an image of labels, or one of an image's `extras`, into integers."""
+    image = labels if isinstance(labels, Image) else Image.of(labels, ())
     values = np.where(image.valid, image.values[..., 0], -1)
     stray = values[(values != values.round()) | (values < -1)]
     if len(stray):
@@ -30,10 +32,26 @@ def class_indices(labels: Array, classes: Array, name: str) -> Array:
 
 
 def labelled_pixels(batch: Batch, y: Any) -> tuple[Array, Array]:
-    """List the pixels that have both data and a label, and their labels."""
-    pixels, labels = [], []
-    for image, given in zip(batch.images, batch.align(y, "y"), strict=True):
-        known = np.where(image.valid, label_array(given, "y"), -1)
-        pixels.append(image.values[known >= 0])
-        labels.append(known[known >= 0])
+    """List the pixels that have both data and a label, and their labels.
+
+    Only windows that hold labels are read. Each gives a class its share of a bounded number.
+    """
+    places = [
+        (scene, given, tiling[number])
+        for scene, given in zip(batch.scenes, batch.align(y, "y"), strict=True)
+        for tiling in [Tiling.of(scene.shape, WHOLE // scene.n_channels)]
+        for number in range(len(tiling))
+    ]
+    share = max(WHOLE // batch.layout[1] // len(places), 256)
+    pixels, labels = [np.empty((0, batch.layout[1]), np.float32)], [np.empty(0, np.int64)]
+    for scene, given, window in places:
+        known = label_array(given.read(window), "y")
+        if (known >= 0).any():
+            image = scene.read(window)
+            where = np.argwhere((known >= 0) & image.valid)
+            classes = known[tuple(where.T)]
+            kept = [thin(np.flatnonzero(classes == k), share) for k in np.unique(classes)]
+            chosen = np.sort(np.concatenate([np.empty(0, int), *kept]))
+            pixels.append(image.values[tuple(where[chosen].T)])
+            labels.append(classes[chosen])
     return np.concatenate(pixels), np.concatenate(labels)

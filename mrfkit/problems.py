@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.image import Image, smooth_fill
+from mrfkit.image import Image, nearest_valid, smooth_fill
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.base import Additive
 
@@ -58,6 +58,8 @@ class Evidence:
         An image whose edges are where labels are likely to change.
     shares : ndarray of shape (n_classes,), optional
         Class frequencies that are already in the scores, as in a classifier's output.
+    origin : tuple of int
+        Where the first pixel lies, if this is a tile of a larger image.
     """
 
     scores: Array
@@ -67,16 +69,19 @@ class Evidence:
     guide: Array | None = None
     shares: Array | None = None
     measure: Callable[[], Intensities] | None = field(default=None, repr=False)
+    origin: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, image: Image, likelihood: Likelihood, levels: Array, seed: int = 0) -> "Evidence":
         """Evaluate a likelihood, in pieces that stay in the cache."""
-        pixels = image.values.reshape(-1, image.n_channels)
-        scores = np.empty((1 if len(levels) == 2 else len(levels), len(pixels)), np.float32)
+        pixels, present = image.values.reshape(-1, image.n_channels), image.valid.reshape(-1)
+        scores = np.zeros((1 if len(levels) == 2 else len(levels), len(pixels)), np.float32)
 
         def fill(start: int) -> None:
-            relative = likelihood.class_scores(pixels[start : start + _CHUNK], levels)
-            np.clip(relative, -CERTAIN, CERTAIN, out=scores[:, start : start + _CHUNK])
+            piece = slice(start, start + _CHUNK)
+            if present[piece].any():
+                relative = likelihood.class_scores(pixels[piece], levels)
+                np.clip(relative, -CERTAIN, CERTAIN, out=scores[:, piece])
 
         each(fill, range(0, len(pixels), _CHUNK))
         scores = scores.reshape(-1, *image.shape)
@@ -87,9 +92,10 @@ class Evidence:
             np.ascontiguousarray(image.valid),
             image.spacing,
             seed,
-            image.extras.get("guide"),
+            _without_holes(image.extras["guide"]) if "guide" in image.extras else None,
             getattr(likelihood, "shares_", None),
             lambda: Intensities.measure(image.pixels(), levels, likelihood),
+            image.origin,
         )
 
     @property
@@ -134,6 +140,10 @@ class Evidence:
         )
         return barred.pinned(np.where(np.isin(best, classes) & self.active, best, -1))
 
+    def filling(self) -> "Evidence":
+        """Ask for the labels of the pixels without data too."""
+        return replace(self, active=np.ones_like(self.active))
+
     @cached_property
     def n_active(self) -> int:
         return int(np.count_nonzero(self.active))
@@ -143,6 +153,11 @@ class Evidence:
         if self.measure is None:
             raise ValueError("d_bw and q need evidence that was made from an image.")
         return self.measure()
+
+
+def _without_holes(guide: Array) -> Array:
+    known = ~np.isnan(guide).any(axis=-1)
+    return guide if known.all() else np.nan_to_num(guide[nearest_valid(known)])
 
 
 @dataclass(frozen=True)

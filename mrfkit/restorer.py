@@ -1,18 +1,17 @@
 """The estimator for grey levels."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mrfkit.containers import Batch
+from mrfkit.component import Array
+from mrfkit.containers import Batch, Output, pieces, survey
 from mrfkit.criteria import psnr_scorer
+from mrfkit.defaults import GREY_LEVELS
 from mrfkit.estimator import FieldEstimator
 from mrfkit.image import Image
-from mrfkit.likelihoods import Gaussian, Likelihood, Sensor
-from mrfkit.priors import NSHP, Experts, Pairwise
+from mrfkit.likelihoods import Likelihood
 from mrfkit.problems import Observation, State
-from mrfkit.solvers import HalfQuadratic, RecursiveFilter, Reweighted
 
 
 class Restorer(FieldEstimator):
@@ -62,41 +61,14 @@ class Restorer(FieldEstimator):
     True
     """
 
-    _models = "grey levels"
-
-    def _defaults(self) -> dict[str, list[Any]]:
-        is_experts = isinstance(
-            self.solver if self.prior is None else self.prior, Experts | HalfQuadratic | None
-        )
-        return {
-            "prior": [Experts(), NSHP(), Pairwise()],
-            "likelihood": [Sensor() if is_experts else Gaussian()],
-            "solver": [HalfQuadratic(), RecursiveFilter(scans=8), Reweighted()],
-        }
-
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
-        self.likelihood_ = likelihood.fit_noise(self._sample(batch.images))
-        return batch.images
-
-    def _problem(self, image: Image) -> Observation:
-        return Observation(image, self.likelihood_, self.seed_, self.fill_missing)
-
-    def _output(self, batch: Batch, states: Sequence[State]) -> Any:
-        results = [
-            s.estimate.astype(i.values.dtype, copy=np.may_share_memory(s.estimate, i.values))
-            for s, i in zip(states, batch.images, strict=True)
-        ]
-        for result, image in zip(results, batch.images, strict=True):
-            if not (self.fill_missing and image.valid.any()):
-                result[~image.valid] = np.nan
-        return batch.pack(results, "c")
+    _defaults = GREY_LEVELS
 
     def score(self, X: Any, y: Any = None) -> float:
         """Estimate the PSNR of `transform(X)` in dB, without the truth. `y` is ignored.
 
         The noise level for this is measured on X, so candidates can differ in their own.
         """
-        if not any(image.valid.any() for image in self._accept(X).images):
+        if not survey(self._accept(X).scenes):
             return 0.0  # A band without data must not spoil a search.
         return psnr_scorer(self, X)
 
@@ -104,3 +76,22 @@ class Restorer(FieldEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> Image:
+        sample = self._sample(pieces(survey(batch.scenes), "X"))
+        self.likelihood_ = likelihood.fit_noise(sample)
+        return sample
+
+    def _problem(self, image: Image) -> Observation:
+        return Observation(image, self.likelihood_, self.seed_, self.fill_missing)
+
+    @property
+    def _output(self) -> Output:
+        return Output()
+
+    def _result(self, image: Image, state: State) -> Array:
+        is_input = np.may_share_memory(state.estimate, image.values)
+        result = state.estimate.astype(image.values.dtype, copy=is_input)
+        if not (self.fill_missing and image.valid.any()):
+            result[~image.valid] = np.nan
+        return result

@@ -2,28 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.classes import fit_classes, refine_levels
+from mrfkit.classes import checked_levels, fit_classes, refine_levels
 from mrfkit.component import Array, check_count
 from mrfkit.compute import threads
-from mrfkit.containers import Batch
+from mrfkit.containers import Batch, Output, Scene, pieces, ready, survey
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, run
-from mrfkit.criteria.residuals import favours_shapes
 from mrfkit.criteria.risk import own_risk, temperature
-from mrfkit.estimator import FieldEstimator
+from mrfkit.defaults import JUDGE, LABELS, SAMPLER, Parts
+from mrfkit.estimator import FieldEstimator, unchanged
 from mrfkit.image import Image, nearest_valid
 from mrfkit.labels import class_indices, label_array, labelled_pixels
-from mrfkit.likelihoods import Clusters, Likelihood
-from mrfkit.priors import Potts, Prior, Shapes
+from mrfkit.likelihoods import Likelihood
+from mrfkit.priors import Prior
 from mrfkit.problems import Evidence, Problem, State
-from mrfkit.shading import find_shading
-from mrfkit.solvers import ICE, Gibbs, OverlappingWindows, Solver
+from mrfkit.shading import Shading, find_shading
+from mrfkit.solvers import Solver
 
 
 class Segmenter(FieldEstimator):
@@ -88,7 +89,8 @@ class Segmenter(FieldEstimator):
     True
     """
 
-    _models = "labels"
+    _defaults = LABELS
+    _extras: ClassVar = {"pinned": False, "guide": None}
     _budget = 2**18
 
     def __init__(
@@ -128,193 +130,29 @@ class Segmenter(FieldEstimator):
         self.shading = shading
         self.exempt = exempt
 
-    def _defaults(self) -> dict[str, list[Any]]:
-        # Steep costs between some classes make synchronous sweeps oscillate.
-        ice = ICE() if getattr(self.prior, "compatibility", None) is None else ICE("in-place")
-        return {
-            "prior": [Potts(order=None), Shapes()],
-            "likelihood": [Clusters()],
-            "solver": [ice, OverlappingWindows()],
-        }
-
-    def _adjustable_priors(self) -> list[Any]:
-        return [Potts()]
-
-    @property
-    def _levels(self) -> Array:
-        return self.levels_.reshape(len(self.levels_), -1)
-
-    def _given_levels(self, n_channels: int) -> Array | None:
-        if self.levels is None:
-            return None
-        levels = np.array(self.levels, dtype=float, ndmin=1)
-        levels = levels.reshape(len(levels), -1)
-        if levels.shape != (self.n_classes or len(levels), n_channels) or len(levels) < 2:
-            raise ValueError(
-                f"levels needs a row for each of {self.n_classes or 'two or more'} classes and a "
-                f"column for each of {n_channels} channel(s), got shape {np.shape(self.levels)}."
-            )
-        if not np.isfinite(levels).all() or len(np.unique(levels, axis=0)) < len(levels):
-            raise ValueError(f"levels must be finite and distinct, got {self.levels}.")
-        return levels
-
-    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> list[Image]:
-        check_count("n_classes", 2 if self.n_classes is None else self.n_classes, 2)
-        self._shades = self.shading and self.levels is None and likelihood.allows_shading
-        self._exposure: Array | None = None
-        if not likelihood.has_levels:
-            sample = self._sample(batch.images)
-            labelled = (
-                labelled_pixels(batch, y) if likelihood.is_supervised and y is not None else None
-            )
-            self.likelihood_ = likelihood.learn(sample, labelled)
-            self.classes_: Array = self.likelihood_.classes_
-            self.levels_: Array = np.arange(len(self.classes_), dtype=float)
-            if self.levels is not None or self.n_classes not in (None, len(self.classes_)):
-                raise ValueError(
-                    f"{type(likelihood).__name__} has {len(self.classes_)} classes of its own: "
-                    "leave n_classes and levels unset."
-                )
-            return batch.images
-        levels = self._given_levels(batch.images[0].n_channels)
-        self.classes_ = np.arange(
-            (self.n_classes or 2) if levels is None else len(levels), dtype=np.int32
-        )
-        images = [self._prepared(image, learn=True) for image in batch.images]
-        self.likelihood_ = likelihood
-        if levels is None or likelihood.unset():
-            # Many small tiles represent an image best.
-            sample = self._sample(images, tile=48, rare=True)
-            self.likelihood_, levels = fit_classes(sample, likelihood, len(self.classes_), levels)
-        self.levels_ = levels[:, 0] if levels.shape[1] == 1 else levels
-        return images
-
-    def _fit_prior(
-        self, parts: dict[str, Any], sample: Image, examples: list[Image] | None
-    ) -> tuple[dict[str, Any], Problem]:
-        is_free = all(
-            getattr(self, name) is None for name in ("prior", "solver", "stopping", "tuning")
-        )
-        if is_free and favours_shapes(self._problem(sample)):
-            parts = self._components(Shapes())
-        fitted, problem = super()._fit_prior(parts, sample, examples)
-        # A prior that keeps thin strokes also measures their level better than EM under Potts did.
-        is_open = self.levels is None and self.likelihood_.allows_shading
-        for _ in range(3 if is_open and hasattr(fitted["prior"], "context") else 0):
-            levels = refine_levels(
-                sample, self.likelihood_, self._levels, fitted["prior"].context(problem)
-            )
-            if levels is None:
-                break
-            self.levels_ = levels.reshape(self.levels_.shape)
-            fitted, problem = super()._fit_prior(parts, sample, examples)
-        return fitted, problem
-
-    def _prepared(self, image: Image, learn: bool = False) -> Image:
-        shading = find_shading(image, len(self.classes_)) if self._shades else None
-        if shading is None:
-            return image
-        if learn and self._exposure is None:
-            self._exposure = shading.levels
-        return shading.matched(self._levels if self._exposure is None else self._exposure).remove(
-            image
-        )
-
-    def _read(self, X: Any, extras: dict[str, Any]) -> Batch:
-        batch = super()._read(X, {k: v for k, v in extras.items() if k not in ("pinned", "guide")})
-        if extras.get("pinned") is not None:
-            for image, pinned in zip(
-                batch.images, batch.align(extras["pinned"], "pinned"), strict=True
-            ):
-                image.extras["pinned"] = label_array(pinned, "pinned")
-        if extras.get("guide") is not None:
-            for image, guide in zip(
-                batch.images, batch.align(extras["guide"], "guide", None), strict=True
-            ):
-                image.extras["guide"] = guide.values[nearest_valid(guide.valid)]
-        return batch
-
-    def _problem(self, image: Image) -> Evidence:
-        evidence = Evidence.of(image, self.likelihood_, self._levels, self.seed_)
-        if self.exempt is not None:
-            exempt = class_indices(np.ravel(self.exempt), self.classes_, "exempt")
-            evidence = evidence.exempting(exempt)
-        if "pinned" in image.extras:
-            evidence = evidence.pinned(
-                class_indices(image.extras["pinned"], self.classes_, "pinned")
-            )
-        return evidence
-
-    def _examples(self, batch: Batch, clean: Any) -> list[Image]:
-        axes = batch.axes.replace("c", "")
-        examples = Batch(clean, axes, self.spacing, "clean").images
-        for example in examples:
-            label_array(example, "clean")
-        return examples
-
-    def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
-        if not image.valid.any():
-            return []
-        if clean is None or clean.shape != image.shape:
-            return [Quality()]
-        truth = class_indices(label_array(clean, "clean"), self.classes_, "clean")
-        return [Quality(), Misclassification(truth)]
-
-    def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
-        outcome = super()._solve(image, plan, criteria)
-        if not self.fill_missing or image.valid.all() or not image.valid.any():
-            return outcome
-        # Holes start from the nearest label, since belief spreads only a pixel a sweep.
-        start = State(outcome.state.estimate[nearest_valid(image.valid)])
-        whole = replace(self._problem(image), active=np.ones_like(image.valid))
-        return replace(outcome, state=run(plan.stages[-1:], self.solver_, whole, (), start).state)
-
-    def _output(self, batch: Batch, states: Sequence[State]) -> Any:
-        if np.array_equal(self.classes_, np.arange(len(self.classes_))):
-            return batch.pack([state.estimate.astype(np.int32) for state in states], missing=-1)
-        names = np.append(self.classes_.astype(np.result_type(self.classes_, np.int8)), np.int8(-1))
-        return batch.pack([names[state.estimate] for state in states], missing=-1)
-
     def predict(self, X: Any, **extras: Any) -> Any:
         """Return integer labels, with −1 for no data. The same as `transform`."""
         return self.transform(X, **extras)
 
     def predict_proba(self, X: Any, **extras: Any) -> Any:
         """Return each class's posterior probability along a new last axis; NaN for no data."""
-        batch, results = self._accept(X, extras), []
-        with threads(self.n_jobs):
-            for image in map(self._prepared, batch.images):
-                state = self._solve(image, self.plan_).state
-                probabilities = np.moveaxis(state.probabilities(len(self.classes_)), 0, -1)
-                if self._calibrates and image.valid.any():
-                    probabilities = probabilities ** (
-                        1 / temperature(self._replay, self._problem(self._sample([image])))
-                    )
-                    probabilities /= np.maximum(probabilities.sum(axis=-1, keepdims=True), 1e-30)
-                results.append(np.where(state.estimate[..., None] < 0, np.nan, probabilities))
-        return batch.pack(results, "k")
-
-    @property
-    def _calibrates(self) -> bool:
-        """Mean field is too sure of itself, but a solver that the user set up is left alone."""
-        return self.solver is None and self.stopping is None and hasattr(self.prior_, "couplings")
-
-    def _replay(self, evidence: Evidence) -> State:
-        return run(self.plan_.stages, self.solver_, evidence).state
+        batch = self._accept(X, extras)
+        return self._apply(batch, Segmenter._probabilities, Output("probabilities", self.classes_))
 
     def sample(self, X: Any, n_samples: int = 1, *, thinning: int = 10, **extras: Any) -> list[Any]:
         """Draw labellings from the posterior with a Gibbs sampler, `thinning` sweeps apart."""
         check_count("n_samples", n_samples)
         check_count("thinning", thinning)
         batch, chains = self._accept(X, extras), []
-        if not Gibbs().serves(self.prior_):
+        if not SAMPLER.serves(self.prior_):
             raise ValueError(f"{type(self.prior_).__name__} cannot be sampled; use Potts.")
-        for image in map(self._prepared, batch.images):
-            draws = Gibbs().draws(
-                self.prior_, self._problem(image), self._solve(image, self.plan_).state
-            )
-            chains.append(islice(draws, 0, n_samples * thinning, thinning))
-        return [self._output(batch, states) for states in zip(*chains, strict=True)]
+        for image in map(self._corrected, batch.scenes):
+            evidence, start = self._problem(image), self._solve(image, self.plan_).state
+            evidence = evidence.filling() if self.fill_missing and image.valid.any() else evidence
+            draws = SAMPLER.draws(self.prior_, evidence, start)
+            states = islice(draws, 0, n_samples * thinning, thinning)
+            chains.append(map(partial(self._result, image), states))
+        return [batch.pack(results, self._output) for results in zip(*chains, strict=True)]
 
     def energy(self, X: Any, labels: Any, **extras: Any) -> float:
         """Return what the solvers minimise: −Σ log f(y | label), plus the prior's cost.
@@ -322,21 +160,13 @@ class Segmenter(FieldEstimator):
         Pixels without data, or labelled −1, count for nothing.
         """
         batch, total = self._accept(X, extras), 0.0
-        if not hasattr(self.prior_, "couplings"):
-            raise ValueError(f"{type(self.prior_).__name__} has no pairwise energy; use Potts.")
-        for image, given in zip(
-            map(self._prepared, batch.images), batch.align(labels, "labels"), strict=True
-        ):
-            indices = np.where(
-                image.valid,
-                class_indices(label_array(given, "labels"), self.classes_, "labels"),
-                -1,
-            )
-            logpdf = self.likelihood_.class_logpdf(
-                image.values[indices >= 0].astype(float), self._levels
-            )
+        for scene, given in zip(batch.scenes, batch.align(labels, "labels"), strict=True):
+            image = self._corrected(scene)
+            indices = np.where(image.valid, self._indices(given.read(), "labels"), -1)
+            total += self.prior_.cost(indices, self._problem(image))
+            pixels = image.values[indices >= 0].astype(float)
+            logpdf = self.likelihood_.class_logpdf(pixels, self._levels)
             total -= np.take_along_axis(logpdf, indices[indices >= 0][None], axis=0).sum()
-            total += self.prior_.couplings(self._problem(image)).energy(indices)
         return float(total)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -344,17 +174,170 @@ class Segmenter(FieldEstimator):
 
         The noise model for this is fitted to X afresh, so candidates can differ in their own.
         """
-        images = self._accept(X).images
-        if not any(image.valid.any() for image in images):
+        if not (found := survey(self._accept(X).scenes)):
             return 0.0  # A band without data must not spoil a search.
         with threads(self.n_jobs):
-            image = self._sample([self._prepared(image) for image in images])
-            judge = self.likelihood_
+            image, judge = self._sample(self._corrected_pieces(found)), self.likelihood_
             if judge.has_levels:
-                judge, _ = fit_classes(image, Clusters(), len(self.classes_), self._levels)
+                judge, _ = fit_classes(image, JUDGE, len(self.classes_), self._levels)
             return -own_risk(image, judge, self._levels, self._problem(image), self._replay)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+    # Fitting.
+
+    @property
+    def _levels(self) -> Array:
+        return self.levels_.reshape(len(self.levels_), -1)
+
+    def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> Image:
+        check_count("n_classes", 2 if self.n_classes is None else self.n_classes, 2)
+        found = survey(batch.scenes)
+        self._shades = self.shading and self.levels is None and likelihood.allows_shading
+        if not likelihood.has_levels:
+            return self._learn_from_scores(likelihood, self._sample(pieces(found, "X")), batch, y)
+        levels = checked_levels(self.levels, self.n_classes, batch.layout[1])
+        count = (self.n_classes or 2) if levels is None else len(levels)
+        self.classes_: Array = np.arange(count, dtype=np.int32)
+        shadings = ready([self._shading(scene) for scene in found]) if self._shades else []
+        for scene, shading in zip(found, shadings, strict=False):
+            scene.notes["shading"] = shading
+        #: The levels to which every shaded image is brought: those of the first.
+        self._exposure = next((s.levels for s in shadings if s is not None), None)
+        images, self.likelihood_ = self._corrected_pieces(found), likelihood
+        if levels is None or likelihood.unset():
+            # Many small tiles represent an image best.
+            sample = self._sample(images, tile=48, rare=True)
+            self.likelihood_, levels = fit_classes(sample, likelihood, count, levels)
+        self.levels_: Array = levels[:, 0] if levels.shape[1] == 1 else levels
+        return self._sample(images)
+
+    def _learn_from_scores(self, scores: Likelihood, sample: Image, batch: Batch, y: Any) -> Image:
+        labelled = labelled_pixels(batch, y) if scores.is_supervised and y is not None else None
+        self.likelihood_ = scores.learn(sample, labelled)
+        self.classes_ = self.likelihood_.classes_
+        self.levels_ = np.arange(len(self.classes_), dtype=float)
+        if self.levels is not None or self.n_classes not in (None, len(self.classes_)):
+            raise ValueError(
+                f"{type(scores).__name__} has {len(self.classes_)} classes of its own: "
+                "leave n_classes and levels unset."
+            )
+        return sample
+
+    def _fit_prior(
+        self, parts: Parts, sample: Image, examples: list[Image] | None
+    ) -> tuple[Prior, Problem]:
+        for example in examples or []:
+            label_array(example, "clean")
+        prior, problem = super()._fit_prior(parts, sample, examples)
+        # A prior that keeps thin strokes also measures their level better than EM under Potts did.
+        for _ in range(3 if self.levels is None and self.likelihood_.allows_shading else 0):
+            context = parts.solver.context(prior, problem)
+            levels = refine_levels(sample, self.likelihood_, self._levels, context)
+            if levels is None:
+                break
+            self.levels_ = levels.reshape(self.levels_.shape)
+            prior, problem = super()._fit_prior(parts, sample, examples)
+        return prior, problem
+
+    def _examples(self, batch: Batch, clean: Any) -> Batch:
+        return Batch(clean, batch.axes.replace("c", ""), self.spacing, "clean")
+
+    def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
+        if not image.valid.any():
+            return []
+        return [Quality(), *([Misclassification(self._indices(clean, "clean"))] if clean else [])]
+
+    # Shading.
+
+    def _shading(self, scene: Scene) -> Any:
+        if "shading" in scene.notes:
+            return scene.notes["shading"]
+        return scene.later(find_shading, scene.overview(), scene.shape, len(self.classes_))
+
+    def _correction(self, scene: Scene) -> Any:
+        def matched(shading: Shading | None) -> Any:
+            if shading is None:
+                return unchanged
+            return shading.matched(
+                self._levels if self._exposure is None else self._exposure
+            ).remove
+
+        if not self._shades:
+            return unchanged
+        shading = self._shading(scene)
+        return matched(shading) if "shading" in scene.notes else scene.later(matched, shading)
+
+    def _corrected(self, scene: Scene) -> Image:
+        image: Image = ready([self._correction(scene)])[0](scene.read())
+        return image
+
+    def _corrected_pieces(self, found: dict[Scene, list[Image]]) -> list[Image]:
+        corrections = ready([self._correction(scene) for scene in found])
+        pairs = zip(found.items(), corrections, strict=True)
+        return pieces(
+            {scene: list(map(correct, images)) for (scene, images), correct in pairs}, "X"
+        )
+
+    # Applying.
+
+    def _indices(self, labels: Image | Array, name: str) -> Array:
+        return class_indices(label_array(labels, name), self.classes_, name)
+
+    def _problem(self, image: Image) -> Evidence:
+        evidence = Evidence.of(image, self.likelihood_, self._levels, self.seed_)
+        if self.exempt is not None:
+            exempt = class_indices(np.ravel(self.exempt), self.classes_, "exempt")
+            evidence = evidence.exempting(exempt)
+        if "pinned" in image.extras:
+            evidence = evidence.pinned(self._indices(image.extras["pinned"], "pinned"))
+        return evidence
+
+    def _solve(self, image: Image, plan: Plan, criteria: Sequence[Criterion] = ()) -> Run:
+        outcome = super()._solve(image, plan, criteria)
+        if not self.fill_missing or image.valid.all() or not image.valid.any():
+            return outcome
+        # Holes start from the nearest label, since belief spreads only a pixel a sweep.
+        start = State(outcome.state.estimate[nearest_valid(image.valid)])
+        filled = run(plan.stages[-1:], self.solver_, self._problem(image).filling(), (), start)
+        return replace(outcome, state=filled.state)
+
+    def _replay(self, evidence: Evidence) -> State:
+        return run(self.plan_.stages, self.solver_, evidence).state
+
+    @property
+    def _output(self) -> Output:
+        if np.array_equal(self.classes_, np.arange(len(self.classes_))):
+            return Output("labels", self.classes_.astype(np.int32))
+        return Output("labels", self.classes_.astype(np.result_type(self.classes_, np.int8)))
+
+    def _result(self, image: Image, state: State) -> Array:
+        names = np.append(self._output.classes, np.int8(-1))
+        is_plain = np.array_equal(names[:-1], np.arange(len(names) - 1))
+        return (state.estimate.astype(names.dtype) if is_plain else names[state.estimate])[
+            ..., None
+        ]
+
+    def _probabilities(self, scene: Scene) -> Any:
+        def calibrate(glimpse: Image) -> float:
+            if not glimpse.valid.any():
+                return 1.0
+            return temperature(self._replay, self._problem(self._sample([glimpse])))
+
+        def finish(image: Image, state: State, temperature: float) -> Array:
+            chances = np.moveaxis(state.probabilities(len(self.classes_)), 0, -1)
+            if temperature != 1:
+                chances = chances ** (1 / temperature)
+                chances /= np.maximum(chances.sum(axis=-1, keepdims=True), 1e-30)
+            return np.where(state.estimate[..., None] < 0, np.nan, chances).astype(np.float32)
+
+        correct, output = self._correction(scene), Output("probabilities", self.classes_)
+        # A solver that the user set up is left alone.
+        is_default = self.solver is None and self.stopping is None
+        if is_default and self.solver_.is_overconfident and self.prior_.has_energy:
+            heat = scene.later(calibrate, self._glimpse(scene, correct))
+            return self._solved(scene, correct, finish, output, heat)
+        return self._solved(scene, correct, finish, output, 1.0)

@@ -14,7 +14,8 @@ import numpy as np
 from scipy import special
 
 from mrfkit.component import Array
-from mrfkit.image import Image
+from mrfkit.compute import each
+from mrfkit.image import Coarse, Image
 from mrfkit.points import Points, ever_smoother, without_edges
 from mrfkit.seeding import by_brightness, least_gap, mean_gap, nearest, seed_levels
 
@@ -31,7 +32,7 @@ class Shading:
 
     offset: Array
     gain: Array
-    cell: int
+    cell: tuple[float, ...]
     #: The classes' levels after the correction, from dark to bright.
     levels: Array
 
@@ -47,28 +48,18 @@ class Shading:
         return Shading(self.offset + self.gain * shift, self.gain * ratio, self.cell, levels)
 
     def remove(self, image: Image) -> Image:
-        values = np.empty_like(image.values)
-        for top in range(0, len(values), 64):
-            rows = slice(top, top + 64)
-            places = [np.arange(n) for n in image.shape]
-            offset, gain = (
-                _expand(a, [places[0][rows], *places[1:]], self.cell)
-                for a in (self.offset, self.gain)
-            )
-            values[rows] = (image.values[rows] - offset) / gain
+        """Correct the image, or any window of it."""
+        values, (first, *others) = np.empty_like(image.values), image.origin
+        fields = Coarse(self.offset, self.cell), Coarse(self.gain, self.cell)
+        step = max(2**16 * len(values) // values.size, 1)
+
+        def correct(top: int) -> None:
+            band = image.values[top : top + step]
+            offset, gain = (field.over((first + top, *others), band.shape[:-1]) for field in fields)
+            values[top : top + step] = (band - offset) / gain
+
+        each(correct, range(0, len(values), step))
         return replace(image, values=values)
-
-
-def _expand(cells: Array, places: list[Array], size: int) -> Array:
-    """Interpolate a grid of cells linearly, at the given positions along each axis."""
-    for axis, place in enumerate(places):
-        position = np.clip((place + 0.5) / size - 0.5, 0, cells.shape[axis] - 1)
-        low = position.astype(int)
-        left, right = cells.take(low, axis), cells.take(low + 1, axis, mode="clip")
-        cells = left + (position - low).astype(cells.dtype).reshape(
-            -1, *[1] * (cells.ndim - axis - 1)
-        ) * (right - left)
-    return cells
 
 
 @dataclass(frozen=True)
@@ -174,8 +165,8 @@ def _best_fit(points: Points, plain: _Fit, wavelength: float) -> _Fit:
     return strokes if strokes.is_briefer(best) else best
 
 
-def find_shading(image: Image, n_classes: int) -> Shading | None:
-    """Estimate an image's shading, or return None if it has none to speak of."""
+def find_shading(image: Image, shape: tuple[int, ...], n_classes: int) -> Shading | None:
+    """Estimate the shading of an image of this shape from an overview; None if it has none."""
     found = None
     if image.valid.size < 256 or not image.valid.any():
         return None
@@ -216,4 +207,4 @@ def find_shading(image: Image, n_classes: int) -> Shading | None:
     gain = gain.astype(float)
     offset = points.centre * (1 - gain) + points.unit * shift
     levels = points.centre + points.unit * best.levels[by_brightness(best.levels)].astype(float)
-    return Shading(offset, gain, points.cell, levels)
+    return Shading(offset, gain, tuple(points.cell * np.divide(shape, image.shape)), levels)

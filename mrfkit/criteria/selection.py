@@ -8,10 +8,9 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
 
 from mrfkit.component import Array
-from mrfkit.containers import Batch
+from mrfkit.containers import Batch, Output, Scene, ready
 from mrfkit.criteria.measures import misclassification_rate
 from mrfkit.criteria.risk import squared_error
-from mrfkit.image import Image
 from mrfkit.likelihoods import Sensor
 
 
@@ -49,9 +48,9 @@ def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     batch, axes = _batch(estimator, X)
 
     def restore(data: Any) -> Array:
-        return _flat(Batch(estimator.transform(data), axes).images)
+        return _flat(Batch(estimator.transform(data), axes).scenes)
 
-    values = _flat(batch.images)
+    values = _flat(batch.scenes)
     if y is None:
         error = _blind_error(batch, restore)
     else:
@@ -84,7 +83,7 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     labels = segment(X)
     if y is not None:
         return 1 - misclassification_rate(_flat(batch.align(y, "y"))[:, 0], labels)
-    values = _flat(batch.images)
+    values = _flat(batch.scenes)
     observed = ~np.isnan(values[:, 0])
     classes = np.unique(labels[observed])
     means = np.array([values[observed & (labels == k)].mean(axis=0) for k in classes])
@@ -104,8 +103,9 @@ def _batch(estimator: Any, X: Any) -> tuple[Batch, str | None]:
     return Batch(X, axes), axes
 
 
-def _flat(images: list[Image]) -> Array:
+def _flat(scenes: list[Scene]) -> Array:
     """List all pixels of all images, with NaN for no data."""
+    images = ready([scene.window() for scene in scenes])
     return np.concatenate(
         [np.where(i.valid[..., None], i.values, np.nan).reshape(-1, i.n_channels) for i in images],
         dtype=float,
@@ -113,16 +113,19 @@ def _flat(images: list[Image]) -> Array:
 
 
 def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:
-    sizes = [image.valid.size for image in batch.images]
+    images = batch.images()
+    sizes = [image.valid.size for image in images]
     noise = [
         (
             Sensor().fit_noise(image).draw(image.values) if image.valid.any() else image.values
         ).reshape(-1, image.n_channels)
-        for image in batch.images
+        for image in images
     ]
 
     def on_pixels(pixels: Array) -> Array:
-        parts = zip(np.split(pixels, np.cumsum(sizes)[:-1]), batch.images, strict=True)
-        return apply(batch.pack([part.reshape(image.values.shape) for part, image in parts], "c"))
+        parts = zip(np.split(pixels, np.cumsum(sizes)[:-1]), images, strict=True)
+        return apply(
+            batch.pack([part.reshape(image.values.shape) for part, image in parts], Output())
+        )
 
-    return squared_error(on_pixels, _flat(batch.images), np.concatenate(noise))
+    return squared_error(on_pixels, _flat(batch.scenes), np.concatenate(noise))

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mrfkit.component import check_count, check_positive
-from mrfkit.criteria.base import Criterion, History, StoppingRule
+from mrfkit.criteria.base import Criterion, History, Plan, Stage, StoppingRule, run
 from mrfkit.criteria.recorded import LevelError
+from mrfkit.problems import Problem
+from mrfkit.solvers import Solver
 
 
 class FixedIterations(StoppingRule):
@@ -113,3 +115,13 @@ class Slowdown(StoppingRule):
             if latest <= self.constant * abs(first):
                 return f"{name} stopped falling"
         return f"ran {done} iterations" if done >= self.max_iter else None
+
+
+def settled(plan: Plan, solver: Solver, problem: Problem) -> Plan:
+    """Follow a plan, and return one that takes just as many iterations on any problem."""
+    stages, state = [], None
+    for stage in plan.stages:
+        outcome = run([stage], solver, problem, start=state)
+        stages.append(Stage(stage.prior, FixedIterations(outcome.n_iter)))
+        state = outcome.state
+    return Plan(stages, plan.reason or outcome.reason)

@@ -5,17 +5,15 @@ from itertools import pairwise, product
 
 import numpy as np
 from scipy import fft
-from threadpoolctl import ThreadpoolController
 
 from mrfkit.component import Array
-from mrfkit.compute import each
+from mrfkit.compute import each, single_blas
 from mrfkit.experts.steps import Weights, descend, hints_from
 
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
 _TILE, _HALO, _DEPTH = 256, 20, 4
 # The share of the residual that a second round gets back, and the noise that it then has in all.
 _FED_BACK, _LEFT = np.float32(0.3), np.float32(0.38)
-_blas = ThreadpoolController()
 
 
 def restore_planes(
@@ -44,17 +42,17 @@ def restore_planes(
         count = math.ceil(n / _TILE)
         return list(pairwise([*(n * i // count // 2 * 2 for i in range(count)), n]))
 
-    with _blas.limit(limits=1, user_api="blas"):
+    with single_blas:
         each(restore, product(range(len(planes)), spans(planes.shape[1]), spans(planes.shape[2])))
     return result
 
 
-def restore_volume(weights: Weights, volume: Array, correlation: Array) -> Array:
+def restore_volume(weights: Weights, volume: Array, correlation: Array, is_solid: bool) -> Array:
     """Restore (depth, height, width), under noise of this autocorrelation within a plane."""
     sensitivities = weights.sensitivities(correlation)
     if len(volume) == 1:
         return restore_planes(weights, volume, sensitivities)
-    if correlation.size > 1 or not _is_solid(volume):
+    if correlation.size > 1 or not is_solid or min(volume.shape) < 8:
         return _in_slabs(weights, volume, sensitivities)
 
     def three_ways(y: Array) -> Array:
@@ -68,13 +66,15 @@ def restore_volume(weights: Weights, volume: Array, correlation: Array) -> Array
     return _LEFT * three_ways((first + _FED_BACK * (volume - first)) / _LEFT)
 
 
-def _is_solid(volume: Array) -> bool:
-    """Tell whether the volume looks much the same across its planes as within them."""
-    if min(volume.shape) < 8:
-        return False
-    some = volume[:, :: 1 + volume.size // 2**20]
-    across, within = (np.minimum(np.diff(some, axis=axis) ** 2, 400).mean() - 2 for axis in (0, 2))
-    return bool(across < 4 * max(within, 0.05))
+def is_solid(volume: Array, valid: Array) -> bool:
+    """Tell whether a volume looks much the same across its planes as within them."""
+
+    def detail(axis: int) -> float:
+        both = np.delete(valid, 0, axis) & np.delete(valid, -1, axis)
+        steps = np.diff(volume, axis=axis)[both]
+        return float(np.minimum(steps**2, 400).sum() / max(len(steps), 1) - 2)
+
+    return volume.ndim == 3 and detail(0) < 4 * max(detail(2), 0.05)
 
 
 def _in_slabs(weights: Weights, volume: Array, sensitivities: Array) -> Array:

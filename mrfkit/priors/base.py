@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from mrfkit.component import Component
+from mrfkit.component import Array, Component
 from mrfkit.image import Image
-from mrfkit.problems import Problem
+from mrfkit.problems import Evidence, Problem
 
 
 class Prior(Component):
@@ -38,6 +38,17 @@ class Prior(Component):
         The strength β is left to the estimator's tuning method.
         """
         return self
+
+    @property
+    def has_energy(self) -> bool:
+        """Whether it gives each labelling one cost, through `couplings`."""
+        return hasattr(self, "couplings")
+
+    def cost(self, labels: Array, evidence: Evidence) -> float:
+        """Add up the cost of a labelling, in which negative labels are no data."""
+        if not self.has_energy:
+            raise ValueError(f"{type(self).__name__} has no pairwise energy; use Potts.")
+        return float(self.couplings(evidence).energy(labels))
 
     def candidates(self, problem: Problem) -> list[list[Self]]:
         """List rows of copies, each of rising strength, for a search; none if β is given."""

@@ -113,14 +113,20 @@ class Clique:
             axes,
         )
 
-    def add_context(self, total: Array, odds: Array, weight: float) -> None:
+    def add_context(
+        self, total: Array, odds: Array, weight: float, origin: tuple[int, ...] = ()
+    ) -> None:
         """Add to `total` what the other pixels say of each, in the form of `Evidence.scores`."""
+        stride = max(round(self.size / _OVERLAP), 1)
+        # A tile's windows lie on the grid of the whole image.
+        corner = np.array((0,) * (2 - len(origin)) + origin if origin else (0, 0, 0))
+        phase = tuple(corner[list(self.axes)] % stride)
         for target, source in zip(total, odds, strict=True):
             target, source = _stacked(target, self.axes), _stacked(source, self.axes)
             slab = max(_SLAB // source[0].size, 1)
             for top in range(0, len(source), slab):
                 planes = _thickened(source[max(top - 1, 0) : top + slab + 1])[min(top, 1) :][:slab]
-                windows = Windows.over(planes, self.size, max(round(self.size / _OVERLAP), 1))
+                windows = Windows.over(planes, self.size, stride, phase)
                 said = windows.context(self.templates, self.log_shares)
                 np.clip(said, _DOUBT, 1 - _DOUBT, out=said)
                 if len(odds) == 1:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mrfkit.component import Array, check_count
+from mrfkit.compute import single_blas
 from mrfkit.experts import storage
 from mrfkit.experts.steps import Weights
 from mrfkit.experts.training import train
@@ -83,7 +83,7 @@ class Experts(Prior):
         if min(min(plane.shape[:2]) for plane in planes) < _LEAST_EXAMPLE:
             raise ValueError(f"clean images must be at least {_LEAST_EXAMPLE} pixels on each side.")
         weights, sigma = self.experts(), problem.deviation
-        with threadpool_limits(1):
+        with single_blas:
             for _, step in train(
                 weights, planes, (sigma / 2, sigma * 1.5), self.n_adapt, 0.005, problem.seed
             ):

@@ -107,13 +107,18 @@ class Shapes(Prior):
         )
         return self.replace(sizes=sizes, cliques_=cliques, weights_=weights, bias_=bias)
 
+    @property
+    def reach(self) -> int:
+        """How far one pixel's word carries. Weighing several classes takes it a little further."""
+        return int(max(clique.size for clique in self.cliques_) + 8 * (len(self.bias_) > 2))
+
     def context(self, evidence: Evidence) -> Array:
         """Give what the other pixels say of each one, in the form of `evidence.scores`."""
         odds = against_the_rest(evidence)
         total = np.empty_like(odds)
         total.T[:] = np.diff(self.bias_) if len(odds) == 1 else self.bias_
         for clique, weight in zip(self.cliques_, self.weights_, strict=True):
-            clique.add_context(total, odds, weight)
+            clique.add_context(total, odds, weight, evidence.origin)
         return total
 
 

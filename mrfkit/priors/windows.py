@@ -26,11 +26,19 @@ class Windows:
     size: int
     stride: int
     shape: tuple[int, ...]
+    #: How far before the first row and column the grid starts.
+    phase: tuple[int, ...]
 
     @classmethod
-    def over(cls, planes: Array, size: int, stride: int) -> "Windows":
-        margins = [(0, 0), *[(size // 2, size // 2 + stride)] * 2]
-        return cls(np.pad(np.clip(planes, -LIMIT, LIMIT), margins), size, stride, planes.shape)
+    def over(
+        cls, planes: Array, size: int, stride: int, phase: tuple[int, ...] = (0, 0)
+    ) -> "Windows":
+        margins = [(0, 0), *((size // 2 + p, size // 2 + stride) for p in phase)]
+        padded, shape = (
+            np.pad(np.clip(planes, -LIMIT, LIMIT), margins),
+            np.add(planes.shape, (0, *phase)),
+        )
+        return cls(padded, size, stride, tuple(shape), phase)
 
     def _centres(self, n: int) -> Array:
         return np.arange(0, n + self.stride // 2, self.stride)
@@ -80,7 +88,7 @@ class Windows:
         inside = total.reshape(self.padded.shape)[:, half : half + height, half : half + width]
         inside /= coverage(height)[:, None]
         inside /= coverage(width)
-        return inside
+        return inside[:, self.phase[0] :, self.phase[1] :]
 
 
 @kernel

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inspect import isabstract
 from typing import Any, ClassVar, Self
 
-from mrfkit.component import Component
+from mrfkit.component import Array, Component
 from mrfkit.priors import Prior
 from mrfkit.problems import State
 
@@ -22,6 +22,8 @@ class Solver(Component, ABC):
     tolerance : float or None
         The change at which it has converged, or None if it ends by itself. This sets the default
         stopping rule.
+    is_overconfident : bool
+        Whether its probabilities want calibrating, when it is the default.
 
     Examples
     --------
@@ -36,6 +38,7 @@ class Solver(Component, ABC):
 
     needs: ClassVar[tuple[str, ...]] = ()
     tolerance: ClassVar[float | None] = 1e-4
+    is_overconfident: ClassVar[bool] = False
 
     @abstractmethod
     def iterate(self, prior: Any, problem: Any, start: State | None = None) -> Iterator[State]:
@@ -48,6 +51,14 @@ class Solver(Component, ABC):
     def fit(self, prior: Any, problem: Any) -> Self:
         """Return a copy that holds whatever can be computed once for every image."""
         return self
+
+    def halo(self, prior: Any, ndim: int) -> int:
+        """Say how many pixels around a tile have a noticeable influence on its result."""
+        return 48 if ndim < 3 else 16
+
+    def context(self, prior: Any, problem: Any) -> Array | None:
+        """Give what the other pixels say of each label, if it is known exactly."""
+        return None
 
     def serves(self, prior: Prior) -> bool:
         """Tell whether the prior offers what this solver needs."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.experts.tiling import restore_planes, restore_volume
+from mrfkit.experts.tiling import is_solid, restore_planes, restore_volume
 from mrfkit.image import smooth_fill, thin
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.problems import Observation, State
@@ -38,13 +38,21 @@ class HalfQuadratic(Solver):
 
     def fit(self, prior: Any, problem: Observation) -> Self:
         image = problem.image
-        if image.n_channels == 1:
-            return self.replace(basis_=np.eye(1))
         values, stabiliser = problem.likelihood.gaussianised(image.values, lambda: _rough(problem))
-        both = image.valid[..., 1:] & image.valid[..., :-1]
-        steps = thin(np.moveaxis(np.diff(stabiliser.forward(values)), 0, -1)[both], 2**16)
-        steps = np.clip(steps, -20, 20).astype(float)
-        return self.replace(basis_=np.linalg.eigh(steps.T @ steps)[1])
+        channels, basis = stabiliser.forward(values), np.eye(1)
+        # Inpainting starts at a strength of half the image's spread, in units of the noise.
+        contrast = max(float(thin(channels[:, image.valid].T, 2**14).std(axis=0).mean()) / 2, 1)
+        if image.n_channels > 1:
+            both = image.valid[..., 1:] & image.valid[..., :-1]
+            steps = thin(np.moveaxis(np.diff(channels), 0, -1)[both], 2**16)
+            steps = np.clip(steps, -20, 20).astype(float)
+            basis = np.linalg.eigh(steps.T @ steps)[1]
+        _mix(channels, (basis / _deviations(basis, stabiliser)).T)
+        solid = [is_solid(channel, image.valid) for channel in channels]
+        return self.replace(basis_=basis, contrast_=contrast, solid_=solid)
+
+    def halo(self, prior: Any, ndim: int) -> int:
+        return 24 if ndim < 3 else 16
 
     def iterate(
         self, prior: Any, problem: Observation, start: State | None = None
@@ -62,7 +70,7 @@ class HalfQuadratic(Solver):
                 values = np.where(image.valid[..., None], values, estimate)
             # Treating the noise as stronger at first carries edges into the holes.
             strength = (
-                _contrast(values, stabiliser) ** (1 - done / rounds)
+                self.contrast_ ** (1 - done / rounds)
                 if has_holes and problem.likelihood.is_gaussian
                 else 1
             )
@@ -72,16 +80,15 @@ class HalfQuadratic(Solver):
             yield State(estimate)
 
     def _restore(self, prior: Any, values: Array, stabiliser: Stabiliser, strength: float) -> Array:
-        shared = np.eye(len(self.basis_)) if stabiliser.shared is None else stabiliser.shared
-        deviations = strength * np.sqrt(
-            np.maximum(np.diag(self.basis_.T @ shared @ self.basis_), 0.01)
-        )
+        deviations = strength * _deviations(self.basis_, stabiliser)
         channels = stabiliser.forward(values)
         _mix(channels, (self.basis_ / deviations).T)
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
         # The strongest component comes last. In a plane, its edges guide the others.
-        for stack in stacks[::-1][: 1 if stacks.shape[1] == 1 else None]:
-            stack[:] = restore_volume(prior.experts(), stack, stabiliser.correlation)
+        for c in range(len(stacks))[::-1][: 1 if stacks.shape[1] == 1 else None]:
+            stacks[c] = restore_volume(
+                prior.experts(), stacks[c], stabiliser.correlation, self.solid_[c]
+            )
         if stacks.shape[1] == 1 and len(stacks) > 1:
             guided, others = prior.guided_experts(), stacks[:-1, 0]
             guides = np.broadcast_to(stacks[-1], others.shape)
@@ -113,7 +120,7 @@ def _rough(problem: Observation) -> Array:
     )
 
 
-def _contrast(values: Array, stabiliser: Stabiliser) -> float:
-    """Measure the image's spread in units of the noise, as a strength to start inpainting from."""
-    some = stabiliser.forward(thin(values.reshape(-1, values.shape[-1]), 2**14))
-    return max(float(some.std(axis=1).mean()) / 2, 1)
+def _deviations(basis: Array, stabiliser: Stabiliser) -> Array:
+    """Give the noise's deviation in each component."""
+    shared = np.eye(len(basis)) if stabiliser.shared is None else stabiliser.shared
+    return np.asarray(np.sqrt(np.maximum(np.diag(basis.T @ shared @ basis), 0.01)))

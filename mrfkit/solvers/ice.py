@@ -35,6 +35,7 @@ class ICE(Solver):
     """
 
     needs = ("couplings",)
+    is_overconfident = True
 
     def __init__(self, update: str = "synchronous") -> None:
         self.update = update

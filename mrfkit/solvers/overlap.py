@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from mrfkit.component import Array
 from mrfkit.problems import Evidence, State
 from mrfkit.solvers.base import Solver
 
@@ -25,13 +26,19 @@ class OverlappingWindows(Solver):
     needs = ("context",)
     tolerance = None
 
+    def halo(self, prior: Any, ndim: int) -> int:
+        return int(getattr(prior, "reach", super().halo(prior, ndim)))
+
+    def context(self, prior: Any, problem: Evidence) -> Array:
+        return np.asarray(prior.context(problem))
+
     def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
         yield State(State.of(problem.scores, problem.active).estimate)
         if start is not None:
             # Far inside a hole no window has data, and the start is all there is to go by.
             hint = 0.05 * start.beliefs(problem.n_classes) * ~problem.scores.any(axis=0)
             problem = replace(problem, scores=problem.scores + hint.astype(np.float32))
-        scores = prior.context(problem)
+        scores = self.context(prior, problem)
         scores += problem.scores
         if len(scores) == 1:
             scores /= 2

@@ -1,0 +1,116 @@
+"""Work on lazy data as Dask graphs: large scenes in overlapping tiles, small ones whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.graph_manipulation import bind
+from numpy.typing import DTypeLike
+from scipy import ndimage
+
+from mrfkit.component import Array
+from mrfkit.containers.scene import Scene
+from mrfkit.image import Coarse, Image
+
+#: A tile holds at most about this many values, short of its halo.
+TILE = 2**22
+# Tiles start on multiples of this, so that a solver's own grids line up across them.
+_ALIGNED = 8
+# A tile is at least this many halos across, or the halos would be most of the work.
+_HALOS = 6
+
+
+def in_tiles(
+    scene: Scene,
+    function: Callable[..., Array],
+    settings: Sequence[Any],
+    halo: int,
+    result: tuple[int, DTypeLike],
+    fills: bool,
+) -> Any:
+    """Build the graph of `Scene.map`."""
+    halo, ndim = -(-halo // _ALIGNED) * _ALIGNED, len(scene.shape)
+    edges = _edges(scene, halo, max(scene.n_channels, result[0]))
+    chunks = tuple(tuple(np.diff(edge).tolist()) for edge in edges)
+    depth = {axis: halo for axis, edge in enumerate(edges) if len(edge) > 2}
+    backdrop = scene.later(Coarse.of, scene.overview(), scene.shape) if fills and depth else None
+    arrays, read = scene.arrays, scene.reader
+    if awaited := [s for s in (*settings, backdrop) if dask.is_dask_collection(s)]:
+        # Read the chunks anew once the settings are known, rather than hold them all until then.
+        arrays = [bind(a, awaited) if scene.size > TILE else a for a in map(da.asarray, arrays)]
+    padded = [
+        da.overlap.overlap(da.asarray(a).rechunk((*chunks, -1)), depth, "none") for a in arrays
+    ]
+
+    def tile(shared: list[Any], *parts: Array, block_id: tuple[int, ...]) -> Array:
+        function, backdrop, *settings = shared
+        spans = [edge[i : i + 2] for edge, i in zip(edges, block_id, strict=False)]
+        origin = tuple(max(start - halo, 0) for start, _ in spans)
+        image = read(origin, *parts)
+        if backdrop is not None:
+            image = _propped(image, backdrop, halo // 2)
+        inside = tuple(slice(a - o, b - o) for (a, b), o in zip(spans, origin, strict=True))
+        return np.ascontiguousarray(function(image, *settings)[inside])
+
+    shared = dask.delayed(list)([_opaque(item) for item in (function, backdrop, *settings)])
+    meta = np.empty((0,) * (ndim + 1), result[1])
+    return da.map_blocks(
+        tile, shared, *padded, chunks=(*chunks, result[:1]), meta=meta, token="mrfkit"
+    )
+
+
+def in_blocks(
+    first: Scene, function: Callable[[Scene], Array], result: tuple[int, DTypeLike]
+) -> Any:
+    """Apply a function to each whole image of the lazy stack that `first` is in."""
+    lead, scenes = len(first.index), [first, *first.extras.values()]
+    each = max(TILE // (first.size * max(first.n_channels, result[0])), 1)
+    chunks = [1] * (lead - 1) + [min(each, max(first.stack.chunks[lead - 1]))] * (lead > 0)
+    whole = (*chunks, *[-1] * (len(first.shape) + 1))
+    stacks = [da.asarray(scene.stack).rechunk(whole) for scene in scenes]
+    blanks = [Scene(None, (), s.spacing, s.no_data, s.name) for s in scenes]
+    names = list(first.extras)
+
+    def block(function: Callable[[Scene], Array], *parts: Array) -> Array:
+        def scene(index: tuple[int, ...]) -> Scene:
+            own, *others = (
+                replace(blank, stack=part, index=index, notes={})
+                for blank, part in zip(blanks, parts, strict=True)
+            )
+            return replace(own, extras=dict(zip(names, others, strict=True)))
+
+        done = np.stack([function(scene(index)) for index in np.ndindex(parts[0].shape[:lead])])
+        return done.reshape(*parts[0].shape[:-1], result[0])
+
+    meta = np.empty((0,) * (first.stack.ndim), result[1])
+    shape = (*stacks[0].chunks[:-1], result[:1])
+    return da.map_blocks(block, _opaque(function), *stacks, chunks=shape, meta=meta, token="mrfkit")
+
+
+def _opaque(item: Any) -> Any:
+    """Put an object into a graph once, as it is."""
+    return item if dask.is_dask_collection(item) else dask.delayed(lambda: item, pure=False)()
+
+
+def _edges(scene: Scene, halo: int, planes: int) -> list[list[int]]:
+    """Cut each axis near the user's chunks, as far as the bounds on a tile allow."""
+    room, sides = TILE / planes, {}
+    by_length = np.argsort(scene.shape, kind="stable")
+    for left, axis in zip(range(len(by_length), 0, -1), by_length, strict=True):
+        n, most = scene.shape[axis], room ** (1 / left) + 0.01
+        side = max(min(max(max(scene.arrays[0].chunks[axis]), _HALOS * halo), most), 2 * halo)
+        sides[axis] = n if side + halo > n else max(int(side) // _ALIGNED, 1) * _ALIGNED
+        room /= sides[axis]
+    return [[*range(0, max(n - halo, 1), sides[axis]), n] for axis, n in enumerate(scene.shape)]
+
+
+def _propped(image: Image, backdrop: Coarse, reach: int) -> Image:
+    """Take the backdrop for data deep inside holes, where a tile has nothing else to go by."""
+    deep = ~ndimage.maximum_filter(image.valid, 2 * reach + 1)
+    if not deep.any():
+        return image
+    values = np.where(deep[..., None], backdrop.over(image.origin, image.shape), image.values)
+    return replace(image, values=values.astype(image.values.dtype), valid=image.valid | deep)
