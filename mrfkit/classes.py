@@ -27,6 +27,14 @@ _ROUNDS = 12
 _WHITE = 0.25
 
 
+class Featureless(ValueError):
+    """The data have one value, `level`, and so no classes to find."""
+
+    def __init__(self, message: str, level: Array | None = None) -> None:
+        super().__init__(message)
+        self.level = level
+
+
 def checked_levels(given: ArrayLike | None, n_classes: int | None, n_channels: int) -> Array | None:
     """Return the user's levels, if there are any, with a row for each class."""
     if given is None:
@@ -136,8 +144,9 @@ def _require_distinct(y: Array, n_classes: int) -> None:
     rest = y
     for found in range(n_classes):
         if not len(rest):
-            raise ValueError(
+            message = (
                 f"Cannot find {n_classes} classes in data with only {found} distinct value(s). "
                 "Lower n_classes, or give levels."
             )
+            raise Featureless(message, y[0]) if found == 1 else ValueError(message)
         rest = rest[(rest != rest[0]).any(axis=1)]

@@ -110,6 +110,13 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         super().set_params(**params)
         return self
 
+    def components(self) -> Parts:
+        """Validate the components, and give copies with a default for each one that is None.
+
+        Without any but a likelihood, `fit` may still prefer another prior for its data.
+        """
+        return self._defaults.compose(self._given)
+
     @property
     def schedule_(self) -> list[tuple[Any, int | None]]:
         """The β of each stage, and its sweeps where their number is fixed."""
@@ -202,7 +209,7 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     # Fitting.
 
     def _fit(self, batch: Batch, y: Any, clean: Any) -> None:
-        parts = self._defaults.compose(self._given)
+        parts = self.components()
         truths = [] if clean is None else self._examples(batch, clean).scenes
         examples = pieces(survey(truths), "clean") if truths else None
         self.__dict__.pop("plan_", None)
@@ -236,10 +243,10 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
         self.n_iter_, self.stop_reason_ = outcome.n_iter, plan.reason or outcome.reason
 
-    def _sample(self, images: Sequence[Image], tile: int = 181, rare: bool = False) -> Image:
+    def _sample(self, images: Sequence[Image], tile: int = 181, **wishes: bool) -> Image:
         # A voxel has more neighbours than a pixel, and so costs and tells more.
         budget = self._budget // (4 if images[0].valid.ndim == 3 else 1)
-        return Sample.of(images, budget, tile, rare).image(images)
+        return Sample.of(images, budget, tile, **wishes).image(images)
 
     # Applying.
 

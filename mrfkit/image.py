@@ -57,6 +57,10 @@ class Image:
     def n_channels(self) -> int:
         return int(self.values.shape[-1])
 
+    def with_nan(self) -> Array:
+        """Give the values, with NaN for no data."""
+        return np.where(self.valid[..., None], self.values, np.nan)
+
     def pixels(self) -> Array:
         """List the valid pixels, as an array of shape (n, n_channels)."""
         flat = self.values.reshape(-1, self.n_channels)
@@ -169,10 +173,18 @@ class Sample:
     windows: list[tuple[int, Window]]
 
     @classmethod
-    def of(cls, images: Sequence[Image], budget: int, side: int, rare: bool = False) -> "Sample":
+    def of(
+        cls,
+        images: Sequence[Image],
+        budget: int,
+        side: int,
+        rare: bool = False,
+        varied: bool = False,
+    ) -> "Sample":
         """Take whole images if they fit the budget, or else tiles of about `side` pixels across.
 
-        With `rare`, look through all tiles for values that the chosen ones lack.
+        With `rare`, look through all tiles for values that the chosen ones lack. With `varied`,
+        pass over flat ones, such as a masked background.
         """
         widest = np.max([image.shape for image in images], axis=0)[:-1].prod()
         if sum(image.shape[-1] for image in images) * widest <= budget:
@@ -180,9 +192,9 @@ class Sample:
         tilings = [Tiling.of(image.shape, side**2) for image in images]
         places = [(i, number) for i, tiling in enumerate(tilings) for number in range(len(tiling))]
         tiles = [(i, tilings[i][number]) for i, number in thin(np.array(places), 2**12).tolist()]
-        counts = np.array([np.count_nonzero(images[i].valid[window]) for i, window in tiles])
+        counts = np.array([_content(images[i], window, varied) for i, window in tiles])
         # Nearly empty tiles cost as much as full ones.
-        usable = np.flatnonzero(counts >= counts.max() / 8)
+        usable = np.flatnonzero(counts >= counts.max() / (3 if varied else 8))
         size = max(images[i].valid[window].size for i, window in tiles)
         chosen = set(thin(usable, int(np.clip(budget // size, 1, 1024))))
         if rare and len(chosen) < len(usable):
@@ -226,6 +238,15 @@ class Sample:
         return Image(
             values, self.mosaic([image.valid for image in images]), images[0].spacing, extras
         )
+
+
+def _content(image: Image, window: Window, varied: bool) -> float:
+    """Count a tile's pixels with data. With `varied`, one that repeats the last barely counts."""
+    valid, values = image.valid[window], image.values[window][..., 0]
+    if not varied:
+        return np.count_nonzero(valid)
+    changes = np.count_nonzero((values[..., 1:] != values[..., :-1]) & valid[..., 1:])
+    return changes + 1e-3 * np.count_nonzero(valid)
 
 
 def _extremes(image: Image, window: Window) -> Array:

@@ -1,5 +1,6 @@
 """The estimator for grey levels."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,11 @@ class Restorer(FieldEstimator):
 
         The noise level for this is measured on X, so candidates can differ in their own.
         """
-        if not survey(self._accept(X).scenes):
+        if not (found := survey(self._accept(X).scenes)):
             return 0.0  # A band without data must not spoil a search.
-        return psnr_scorer(self, X)
+        images = pieces(found, "X")
+        same = {"axes": "zyxc"[-images[0].values.ndim :], "spacing": images[0].spacing}
+        return psnr_scorer(copy.copy(self).set_params(**same), [i.with_nan() for i in images])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,7 +81,7 @@ class Restorer(FieldEstimator):
         return tags
 
     def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> Image:
-        sample = self._sample(pieces(survey(batch.scenes), "X"))
+        sample = self._sample(pieces(survey(batch.scenes), "X"), varied=True)
         self.likelihood_ = likelihood.fit_noise(sample)
         return sample
 

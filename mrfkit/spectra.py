@@ -72,6 +72,9 @@ class Blocks:
         one = replace(image, values=image.values[..., channel : channel + 1])
 
         def unclipped(blocks: Array) -> Array:
+            # A masked background may be most of the image, and says nothing of the rest.
+            is_varied = np.ptp(blocks, axis=tuple(range(1, blocks.ndim))) > 0
+            blocks = blocks[is_varied] if is_varied.any() else blocks
             if len(blocks) > 32 and blocks.shape[-1] > 2:
                 # Blocks that are partly padding repeat their values much more than the rest.
                 repeats = (np.diff(blocks) == 0).reshape(len(blocks), -1).mean(axis=1)

@@ -1,10 +1,12 @@
 """Pictures, plug-ins and strategies that several test files use."""
 
 import numpy as np
+from click.testing import CliRunner
 from hypothesis import strategies as st
 from scipy import stats
 
 from mrfkit import Segmenter
+from mrfkit.cli import main
 from mrfkit.criteria import FixedIterations
 from mrfkit.likelihoods import Density, Gaussian, Likelihood
 
@@ -22,6 +24,13 @@ class Logistic(Density):
 class Poisson(Likelihood):
     def logpdf(self, y, x):
         return stats.poisson.logpmf(y, x)
+
+
+def mrfkit(*arguments, status=0):
+    """Run the command line, and return all that it printed."""
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
 
 
 def blobs(size=64):

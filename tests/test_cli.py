@@ -1,114 +1,185 @@
-import imagecodecs
+"""Options, refusals, many files, and what is left when a run fails."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
 import tifffile
-from click.testing import CliRunner
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageOps
+from PIL import Image
 
-from mrfkit import files
-from mrfkit.cli import main
-from tests.helpers import blobs, error, noisy, rmse
+from mrfkit import Restorer, Segmenter
+from mrfkit.cli.parameters import parsed
+from mrfkit.criteria import FixedIterations
+from mrfkit.likelihoods import StudentT
+from mrfkit.priors import Experts, Ising
+from mrfkit.solvers import ICM
+from tests.helpers import blobs, error, mrfkit, noisy, rmse
+
+pytestmark = pytest.mark.usefixtures("folder")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 TRUTH = blobs()[:, :56]
 CLEAN = 80 + 100 * TRUTH
 NOISY = noisy(CLEAN, 20).clip(0, 255).astype(np.uint8)
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-def mrfkit(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
-@pytest.mark.parametrize("suffix", [".png", ".JPG", ".tif"])
-def test_restore_and_segment(suffix):
-    Image.fromarray(NOISY).save(f"é in{suffix}", **({"quality": 98} if suffix == ".JPG" else {}))
-    assert "scale=19." in mrfkit("restore", f"é in{suffix}", f"out{suffix}")
-    assert rmse(np.asarray(Image.open(f"out{suffix}")), CLEAN) < 11
-    assert "levels: [" in mrfkit("segment", f"é in{suffix}", "labels.png")
-    assert error(np.asarray(Image.open("labels.png")), 255 * TRUTH) < 0.005
-
-
-def test_a_stack_keeps_its_shape_and_type():
-    tifffile.imwrite("in.tif", np.stack([NOISY] * 5).astype(np.uint16) * 200)
-    mrfkit("restore", "in.tif", "out.tif")
-    result = tifffile.imread("out.tif")
-    assert result.dtype == np.uint16 and rmse(result / 200, CLEAN) < 11
-    mrfkit("segment", "in.tif", "labels.tif", "--axes", "zyx", "--beta", "0.3")
-    assert error(tifffile.imread("labels.tif"), TRUTH) < 0.01
-
-
-@pytest.mark.parametrize("target", ["out.png", "out.tif"])
-def test_sixteen_bit_colour_and_alpha_survive(folder, target):
-    alpha = np.full(TRUTH.shape, 65535)
-    alpha[:5] = 0
-    rgba = np.dstack([noisy(200 * CLEAN, 4000, seed) for seed in range(3)] + [alpha]).astype(
-        np.uint16
+def test_options_reach_the_components():
+    np.save("in.npy", noisy(TRUTH, 1))
+    options = "--prior ising --solver ICM --likelihood StudentT(df=3) --stopping FixedIterations(2)"
+    more = "--beta 0.7 --set prior.order=1 --set levels=0,1 --spacing 2,1 --json"
+    found = json.loads(mrfkit("segment", "in.npy", "out.npy", *options.split(), *more.split()))
+    model = Segmenter(
+        Ising(0.7, 1), StudentT(df=3), ICM(), FixedIterations(2), levels=(0, 1), spacing=(2, 1)
     )
-    (folder / "in.png").write_bytes(imagecodecs.png_encode(rgba))
-    mrfkit("restore", "in.png", target)
-    result = files.read(folder / target)
-    assert_array_equal(result.alpha, alpha)
-    assert_array_equal(result.values[:5], rgba[:5, :, :3])
-    assert rmse(result.values[5:] / 200, CLEAN[5:, :, None]) < 11
+    assert_array_equal(np.load("out.npy"), model.fit_transform(noisy(TRUTH, 1)))
+    assert found["fits"][0]["likelihood"] == {"name": "StudentT", **model.likelihood_.get_params()}
 
 
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation(folder, orientation):
-    exif = Image.Exif()
-    exif[274] = orientation
-    Image.fromarray(NOISY).save("in.jpg", exif=exif)
-    assert_array_equal(
-        files.read(folder / "in.jpg").values, ImageOps.exif_transpose(Image.open("in.jpg"))
-    )
+def test_a_saved_prior_is_used():
+    prior = Restorer(Experts(n_adapt=3)).fit(NOISY, clean=CLEAN).prior_
+    prior.save("mine.npz")
+    np.save("in.npy", NOISY / 1.0)
+    mrfkit("restore", "in.npy", "out.npy", "--prior", "mine.npz")
+    assert_array_equal(np.load("out.npy"), Restorer(prior).fit_transform(NOISY / 1.0))
 
 
-@pytest.mark.parametrize("name", ["in.png", "in.tif"])
-def test_palettes_are_resolved(folder, name):
-    picture = Image.fromarray(np.dstack([NOISY, 255 - NOISY, NOISY // 2])).quantize(16)
-    picture.save(name)
-    assert_array_equal(files.read(folder / name).values, picture.convert("RGB"))
+def test_text_is_never_run():
+    assert parsed("CoarseToFine(ICE('in-place'))").solver.update == parsed("in-place")
+    for text in ("__import__('os').getcwd()", "Potts(open('x', 'w'))", "Potts().beta"):
+        with pytest.raises(ValueError, match="Cannot understand"):
+            parsed(text)
 
 
-def test_refusals_name_the_cause_and_write_nothing(folder):
+def test_a_mask_is_left_alone_or_filled():
+    inside = np.ones(TRUTH.shape, bool)
+    inside[18:26, 16:24] = False
+    Image.fromarray(inside).save("mask.png")
+    tifffile.imwrite("in.tif", np.stack([NOISY * inside] * 2), metadata={"axes": "TYX"})
+    mrfkit("segment", "in.tif", "labels.tif", "--mask", "mask.png")
+    assert error(tifffile.imread("labels.tif"), np.where(inside, TRUTH, -1)) < 0.005
+    mrfkit("restore", "in.tif", "kept.tif", "--mask", "mask.png")
+    assert not tifffile.imread("kept.tif")[:, ~inside].any()
+    mrfkit("restore", "in.tif", "filled.tif", "--nodata", "0", "--fill-missing")
+    assert rmse(tifffile.imread("filled.tif")[:, ~inside], 180) < 10
+
+
+@pytest.mark.parametrize("grey", [0, 255])
+def test_a_blank_page_is_one_class(grey):
+    Image.new("L", (30, 20), grey).save("in.png")
+    mrfkit("segment", "in.png", "labels.png")
+    assert_array_equal(Image.open("labels.png"), np.full((20, 30), grey))
+
+
+def test_one_bad_file_does_not_stop_the_rest(folder):
+    (folder / "sub").mkdir()
+    for name in ("a.jpg", "c.png", "sub/c.png"):
+        Image.fromarray(NOISY).save(name)
+    (folder / "b.tif").write_text("not an image")
+    names = ["a.jpg", "b.tif", "gone.png", "c.png", "sub/c.png"]
+    output = mrfkit("segment", *names, "out", "--json", "--overwrite", status=1)
+    lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    assert ["error" in line for line in lines] == [False, True, True, False, True]
+    assert sorted(path.name for path in (folder / "out").iterdir()) == ["a.png", "c.png"]
+
+
+def test_refusals_name_the_cause_and_write_nothing(folder, monkeypatch):
     Image.fromarray(NOISY).save("in.png")
+    Image.fromarray(NOISY).save("png.tif", "PNG")
+    Image.new("LA", (9, 9)).save("clear.png")
     tifffile.imwrite("float.tif", NOISY / 255)
-    (folder / "cut.png").write_bytes((folder / "in.png").read_bytes()[:900])
-    (folder / "text.tif").write_text("not an image")
-    before = {path: path.read_bytes() for path in folder.iterdir()}
+    (folder / "mine.zarr").mkdir()
+    monkeypatch.setitem(sys.modules, "nibabel", None)
+    before = sorted(folder.rglob("*")), (folder / "in.png").read_bytes()
     for arguments, cause in [
-        ("restore cut.png out.png", "Cannot read cut.png"),
-        ("restore text.tif out.png", "Cannot read text.tif"),
+        ("restore png.tif out.png", "Cannot read png.tif as TIFF"),
         ("restore in.png in.png", "--overwrite"),
+        ("restore in.png mine.zarr --overwrite", "is a folder"),
         ("restore in.png out.bmp", "must end in"),
         ("restore in.png nowhere/out.png", "does not exist"),
+        ("restore in.png float.tif out.png", "must be a folder"),
         ("restore float.tif out.png", "float64"),
+        ("restore clear.png out.png", "has no data"),
+        ("restore clear.png out.jpg", "transparency"),
+        ("restore in.png out.nii", 'pip install ".[nifti]"'),
         ("restore in.png out.png --sigma -1", "scale must be"),
+        ("restore in.png out.png --prior Ising", "prior on grey levels"),
+        ("restore in.png out.png --solver Magic", "one of ICE"),
+        ("restore in.png out.png --set prior.gamma=1", "gamma"),
+        ("restore in.png out.png --mask clear.png", "mask's shape"),
+        ("restore in.png out.png --plot in.png", "--overwrite"),
         ("segment in.png out.jpg", "cannot hold these labels"),
     ]:
         assert cause in mrfkit(*arguments.split(), status=1)
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert (sorted(folder.rglob("*")), (folder / "in.png").read_bytes()) == before
+
+
+@pytest.mark.parametrize("kind", ["comparison", "uncertainty", "history", "beta", "residuals"])
+def test_plots_are_saved_under_any_name(kind):
+    Image.fromarray(NOISY).save("$a_{$.png")
+    mrfkit("segment", "$a_{$.png", "out.png", "--plot", "plot.png", "--plot-kind", kind)
+    assert np.asarray(Image.open("plot.png").convert("L")).std() > 10
+
+
+def test_a_local_cluster_gives_the_same_file(monkeypatch):
+    monkeypatch.setattr("mrfkit.files.lazy.TILE", 2**11)
+    np.save("in.npy", NOISY)
+    mrfkit("segment", "in.npy", "a.npy", "--cluster", "1")
+    assert_array_equal(np.load("a.npy"), Segmenter().fit_transform(NOISY))
+
+
+@posix
+def test_a_full_disk_leaves_the_old_files(folder):
+    import rasterio
+
+    grid = {"crs": "EPSG:4326", "transform": rasterio.Affine(1, 0, 0, 0, -1, 64)}
+    with rasterio.open("geo.tif", "w", "GTiff", 56, 64, 1, dtype="float64", **grid) as file:
+        file.write(noisy(CLEAN, 20), 1)
+    np.save("in.npy", noisy(CLEAN, 20))
+    jobs = [
+        ("geo.tif", "g.tif"),
+        *(("in.npy", f"a.{s}") for s in ("tif", "nii", "nc", "zarr", "npy")),
+    ]
+    for source, target in jobs:
+        mrfkit("restore", source, target)
+    before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    script = f"""
+import resource
+from mrfkit.cli import main
+resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+for job in {jobs}:
+    try:
+        main(["restore", *job, "--overwrite", "--sigma", "5"])
+    except SystemExit as end:
+        print(end.code)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout.split() == ["1"] * len(jobs)
+    assert result.stderr.count("Cannot write") == len(jobs)
+    assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before
+
+
+@posix
+def test_an_interrupt_leaves_nothing(folder):
+    np.save("in.npy", noisy(np.tile(CLEAN, (40, 40)), 20).astype(np.uint8))
+    command = [sys.executable, "-m", "mrfkit", "segment", "in.npy", "out.npy", "--jobs", "1"]
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not list(folder.glob(".mrfkit*")):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 1 and [path.name for path in folder.iterdir()] == ["in.npy"]
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, mrfkit.cli; print({'numpy', 'sklearn', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
 def test_demo_reports_and_never_overwrites():
     assert "PSNR" in mrfkit("demo")
     assert "mrfkit-demo-2.png" in mrfkit("demo")
     assert Image.open("mrfkit-demo.png").size == (640, 640)
-
-
-@pytest.mark.parametrize("mode", ["CMYK", "YCbCr", "1"])
-def test_other_colour_models_are_read_as_they_show(folder, mode):
-    Image.fromarray(np.dstack([NOISY, 255 - NOISY, NOISY // 2])).convert(mode).save(
-        "in.tif", dpi=(300, 300)
-    )
-    picture = files.read(folder / "in.tif")
-    assert_array_equal(picture.values, Image.open("in.tif").convert("L" if mode == "1" else "RGB"))
-    files.write(folder / "out.tif", picture)
-    assert Image.open("out.tif").info["dpi"] == (300, 300)

@@ -133,3 +133,86 @@ def test_a_constant_image():
     assert_allclose(Restorer().fit_transform(flat), flat)
     with pytest.raises(ValueError, match="1 distinct value"):
         Segmenter().fit(flat)
+
+
+@both
+@pytest.mark.parametrize("dtype", [*"bBhHiIlLefdg", ">i2", ">u4", ">f4", ">f8"])
+def test_every_type_gives_the_same_result(kind, dtype):
+    values = np.rint(60 + 20 * NOISY)
+    array = np.repeat(values.astype(dtype), 2, axis=1)[:, ::2]
+    array.flags.writeable = False
+    assert_allclose(kind().fit_transform(array), kind().fit_transform(values), atol=0.01)
+
+
+@both
+@pytest.mark.parametrize(("unit", "zero"), [(1e-9, 0), (1, 1e7), (1e-9, 1e-3), (1e12, 0)])
+def test_units_do_not_matter(kind, unit, zero):
+    result, expected = (kind().fit_transform(y) for y in (zero + unit * NOISY, NOISY))
+    assert rmse(result if kind is Segmenter else (result - zero) / unit, expected) < 0.005
+
+
+@both
+def test_hot_pixels_spoil_nothing_else(kind):
+    y = NOISY.copy()
+    y[[5, 30, 50], [7, 40, 20]] = 1e4, 65535, -3e3
+    others = y == NOISY
+    assert rmse(kind().fit_transform(y)[others], TRUTH[others]) < 0.13
+
+
+@both
+def test_booleans_and_one_row(kind):
+    assert_array_equal(kind().fit_transform(TRUTH.astype(bool)), TRUTH)
+    row = np.repeat([[0, 1, 0, 1]], 100, axis=1)
+    assert rmse(kind().fit_transform(noisy(row, 0.3)), row) < 0.15
+
+
+def test_what_has_no_noise_to_measure_comes_back_whole():
+    for clean in ([[3.5]], 255 * np.eye(5), np.tile([0, 9, 200], (6, 2))):
+        assert_array_equal(Restorer().fit_transform(clean), clean)
+
+
+def test_noise_is_found_beside_a_large_blank_background():
+    y = np.pad(noisy(np.stack([500 + 100 * TRUTH] * 8), 20), [(12, 12), (70, 70), (70, 70)])
+    assert Restorer(axes="zyx", stopping=FixedIterations(0)).fit(
+        y
+    ).likelihood_.scale == pytest.approx(20, rel=0.15)
+
+
+def test_attributes_stay_true():
+    attrs = {"units": "K", "site": "A", "_FillValue": -99, "valid_range": (0, 9), "scale_factor": 2}
+    values = np.rint(100 * NOISY).astype(np.int16)
+    values[values == -99], values[:4] = 0, -99
+    coords = {"band": [1], "height": 2.0, "zone": ("lat", np.arange(64))}
+    array = xr.DataArray(values[None], coords, ("band", "lat", "lon"), "sst", attrs)
+    array.encoding = {"grid_mapping": "crs", "dtype": "int16"}
+    restored, model = Restorer().fit_transform(array), Segmenter().fit(array)
+    assert restored.coords.identical(array.coords) and restored.name == "sst"
+    assert restored.encoding == {"grid_mapping": "crs"}
+    assert np.isnan(restored.attrs.pop("_FillValue"))
+    assert restored.attrs == {"units": "K", "site": "A", "scale_factor": 2}
+    assert_array_equal(restored[0].isnull(), values == -99)
+    labels, chances = model.predict(array), model.predict_proba(array)
+    assert labels.attrs == {"site": "A", "_FillValue": -1} and set(labels.coords) == {
+        "height",
+        "zone",
+    }
+    assert_array_equal(labels == -1, values == -99)
+    assert chances.dims == ("lat", "lon", "class") and chances["class"].values.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("units", "spacing"),
+    [
+        (("mm", "µm"), (3, 1)),
+        (("mm", "s"), (1, 1)),
+        (("degrees_north", "degree_east"), (1, 1000 / 3)),
+    ],
+)
+def test_spacing_comes_from_comparable_coordinates(units, spacing):
+    y, x = (
+        ("y", -0.003 * np.arange(64), {"units": units[0]}),
+        ("x", np.arange(56), {"units": units[1]}),
+    )
+    array, model = xr.DataArray(NOISY, {"y": y, "x": x}), known(Ising(0.5))
+    found = model.fit(array).predict_proba(array)
+    assert_allclose(found, model.set_params(spacing=spacing).predict_proba(NOISY), atol=1e-4)

@@ -28,6 +28,14 @@ class Batch:
         #: The number of axes of space, and of channels.
         self.layout = layouts.pop()
 
+    @classmethod
+    def as_read_by(cls, estimator: Any, X: Any) -> "Batch":
+        """Read X as an estimator would, or the first one in a pipeline or a search."""
+        estimator = getattr(estimator, "best_estimator_", estimator)
+        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+        first = next((step for step in steps if hasattr(step, "axes")), None)
+        return cls(X, None) if first is None else cls(X, first.axes, first.spacing)
+
     @property
     def axes(self) -> str:
         return self._sources[0].axes

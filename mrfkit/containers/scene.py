@@ -15,6 +15,8 @@ from mrfkit.image import Image, Window
 
 #: A scene of up to this many values may be read whole to learn from.
 WHOLE = 2**24
+#: A tile holds at most about this many values, short of its halo.
+TILE = 2**22
 # An overview touches every chunk of a scene up to this size, and a bounded number beyond it.
 _DENSE = 2**27
 _CELLS, _SPARSE_CELLS, _OVERVIEW = 2**17, 2**7, 2**23

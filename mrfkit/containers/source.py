@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from mrfkit.component import Array
 from mrfkit.containers import labelled
 from mrfkit.containers.axes import ORDER, checked_axes, ordered_spacing
-from mrfkit.containers.scene import Scene, is_lazy
+from mrfkit.containers.scene import TILE, Scene, is_lazy
 from mrfkit.containers.units import relative_spacing
 
 
@@ -73,7 +73,7 @@ class Source:
         """Give each scene's result, of shape (*shape, n), in a container like the original."""
         first = self.scenes[0]
         if first.is_lazy:
-            from mrfkit.containers.tiles import TILE, in_blocks
+            from mrfkit.containers.tiles import in_blocks
 
             is_many = len(self.scenes) > 1 or self.data.npartitions == 1
             if is_many and first.size * first.n_channels <= TILE:

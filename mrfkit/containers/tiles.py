@@ -7,20 +7,17 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.graph_manipulation import bind
 from numpy.typing import DTypeLike
 from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.containers.scene import Scene
+from mrfkit.containers.scene import TILE, WHOLE, Scene, ready
 from mrfkit.image import Coarse, Image
 
-#: A tile holds at most about this many values, short of its halo.
-TILE = 2**22
 # Tiles start on multiples of this, so that a solver's own grids line up across them.
 _ALIGNED = 8
 # A tile is at least this many halos across, or the halos would be most of the work.
-_HALOS = 6
+_HALOS = 16
 
 
 def in_tiles(
@@ -38,9 +35,9 @@ def in_tiles(
     depth = {axis: halo for axis, edge in enumerate(edges) if len(edge) > 2}
     backdrop = scene.later(Coarse.of, scene.overview(), scene.shape) if fills and depth else None
     arrays, read = scene.arrays, scene.reader
-    if awaited := [s for s in (*settings, backdrop) if dask.is_dask_collection(s)]:
-        # Read the chunks anew once the settings are known, rather than hold them all until then.
-        arrays = [bind(a, awaited) if scene.size > TILE else a for a in map(da.asarray, arrays)]
+    if scene.size * scene.n_channels > WHOLE:
+        # Dask would hold every chunk that the settings depend on until the tiles have used it.
+        backdrop, *settings = ready([backdrop, *settings])
     padded = [
         da.overlap.overlap(da.asarray(a).rechunk((*chunks, -1)), depth, "none") for a in arrays
     ]

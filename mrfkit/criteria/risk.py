@@ -153,7 +153,7 @@ def squared_error(restore: Callable[[Array], Array], y: Array, noise: Array) -> 
 def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> float:
     """Estimate a solver's error on grey levels, from a part of the image."""
     image = Sample.of([problem.image], 2**16, 64).image([problem.image])
-    y = np.where(image.valid[..., None], image.values, np.nan)
+    y = image.with_nan()
     if problem.likelihood.is_gaussian:
 
         def restore(y: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.pipeline import Pipeline
 
 from mrfkit.component import Array
 from mrfkit.containers import Batch, Output, Scene, ready
@@ -45,10 +44,10 @@ def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> psnr_scorer(Restorer().fit(noisy), noisy) > 25
     True
     """
-    batch, axes = _batch(estimator, X)
+    batch = Batch.as_read_by(estimator, X)
 
     def restore(data: Any) -> Array:
-        return _flat(Batch(estimator.transform(data), axes).scenes)
+        return _flat(batch.align(estimator.transform(data), "the result", channels=True))
 
     values = _flat(batch.scenes)
     if y is None:
@@ -75,7 +74,7 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> accuracy_scorer(Segmenter().fit(noisy), noisy, np.tri(64)) > 0.98
     True
     """
-    batch, _ = _batch(estimator, X)
+    batch = Batch.as_read_by(estimator, X)
 
     def segment(data: Any) -> Array:
         return _flat(batch.align(estimator.predict(data), "labels"))[:, 0]
@@ -95,19 +94,11 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     return 1 - _blind_error(batch, paint) / (abs(flat_error) or 1.0)
 
 
-def _batch(estimator: Any, X: Any) -> tuple[Batch, str | None]:
-    steps = (
-        [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
-    )
-    axes = next((step.axes for step in steps if hasattr(step, "axes")), None)
-    return Batch(X, axes), axes
-
-
 def _flat(scenes: list[Scene]) -> Array:
     """List all pixels of all images, with NaN for no data."""
     images = ready([scene.window() for scene in scenes])
     return np.concatenate(
-        [np.where(i.valid[..., None], i.values, np.nan).reshape(-1, i.n_channels) for i in images],
+        [i.with_nan().reshape(-1, i.n_channels) for i in images],
         dtype=float,
     )
 

@@ -12,6 +12,8 @@ from mrfkit.experts.steps import Weights, descend, hints_from
 
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
 _TILE, _HALO, _DEPTH = 256, 20, 4
+# So many lags span any clique.
+_WIDEST = 71
 # The share of the residual that a second round gets back, and the noise that it then has in all.
 _FED_BACK, _LEFT = np.float32(0.3), np.float32(0.38)
 
@@ -49,6 +51,9 @@ def restore_planes(
 
 def restore_volume(weights: Weights, volume: Array, correlation: Array, is_solid: bool) -> Array:
     """Restore (depth, height, width), under noise of this autocorrelation within a plane."""
+    for axis in np.flatnonzero(np.array(volume.shape[1:]) == 1):
+        # A signal is mirrored into a plane, across which its noise repeats.
+        correlation = np.take(correlation, [correlation.shape[axis] // 2] * _WIDEST, axis)
     sensitivities = weights.sensitivities(correlation)
     if len(volume) == 1:
         return restore_planes(weights, volume, sensitivities)

@@ -50,6 +50,8 @@ class Likelihood(Component, ABC):
     is_gaussian: ClassVar[bool] = False
     #: True if `learn` wants the labels that were passed to `fit`.
     is_supervised: ClassVar[bool] = False
+    #: Set by `fit_noise` if it found no noise at all, so that there is nothing to remove.
+    is_exact_ = False
 
     @abstractmethod
     def logpdf(self, y: Array, x: Array) -> Array:

@@ -121,6 +121,9 @@ class Sensor(Likelihood):
         variance, slope, least = np.transpose(
             [b.profile(correlation, m) for b, m in zip(blocks, means, strict=True)]
         )
+        # Too few pixels to measure noise in, and a handful of colours, make an icon.
+        variance *= len(pixels) > 256 or len(np.unique(pixels, axis=0)) > min(len(pixels) / 4, 8)
+        is_exact = self.scale is None and not variance.any()
         # A noise-free channel still needs a positive scale to divide by.
         variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
         pooled = float(variance.mean())
@@ -133,6 +136,7 @@ class Sensor(Likelihood):
             # 3/8 of a count is Anscombe's offset.
             least_=np.maximum(np.maximum(least, 0.01 * variance), 3 / 8 * slope**2) / pooled,
             means_=means,
+            is_exact_=is_exact,
             shared_=channel_correlation(image),
             range_=np.quantile(pixels, [0, 0.9999], axis=0),
         )

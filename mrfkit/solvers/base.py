@@ -54,7 +54,7 @@ class Solver(Component, ABC):
 
     def halo(self, prior: Any, ndim: int) -> int:
         """Say how many pixels around a tile have a noticeable influence on its result."""
-        return 48 if ndim < 3 else 16
+        return 48 if ndim < 3 else 32
 
     def context(self, prior: Any, problem: Any) -> Array | None:
         """Give what the other pixels say of each label, if it is known exactly."""

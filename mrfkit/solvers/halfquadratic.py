@@ -59,9 +59,11 @@ class HalfQuadratic(Solver):
     ) -> Iterator[State]:
         image = problem.image
         yield State(image.values)
-        if not image.valid.any():
-            return
         has_holes = not image.valid.all()
+        if not image.valid.any() or (
+            problem.likelihood.is_exact_ and not (has_holes and problem.fills)
+        ):
+            return
         rounds = 1 if problem.likelihood.is_gaussian and not has_holes else _ROUNDS
         estimate = image.values if rounds == 1 else _rough(problem)
         for done in range(1, rounds + 1):

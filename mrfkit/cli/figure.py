@@ -1,0 +1,43 @@
+"""The figure of `--plot`."""
+
+from pathlib import Path
+from typing import Any
+
+from mrfkit import extras
+from mrfkit.atomic import check_free, draft_of
+
+_SUFFIXES = (".png", ".pdf", ".svg")
+_DISPLAYS = {
+    "comparison": "ComparisonDisplay",
+    "uncertainty": "UncertaintyDisplay",
+    "history": "HistoryDisplay",
+    "beta": "BetaDisplay",
+    "residuals": "ResidualDisplay",
+}
+
+
+def check(path: Path, kind: str, model: Any, target: Path, overwrite: bool) -> None:
+    """Refuse a figure that could not be drawn or saved, before the work starts."""
+    extras.require("plot", "--plot")
+    if path.suffix.lower() not in _SUFFIXES or path.resolve() == target.resolve():
+        raise ValueError(f"--plot needs a file of its own that ends in {', '.join(_SUFFIXES)}.")
+    if kind == "uncertainty" and not hasattr(model, "predict_proba"):
+        raise ValueError("Only labels have an uncertainty to plot.")
+    check_free(path, overwrite)
+
+
+def draw(kind: str, model: Any, data: Any, title: str) -> Any:
+    from matplotlib.figure import Figure
+
+    from mrfkit import plots
+
+    figure = Figure((10, 5) if kind == "comparison" else (7, 5), layout="constrained")
+    arguments = () if kind == "history" else (data,)
+    getattr(plots, _DISPLAYS[kind]).from_estimator(model, *arguments, ax=figure.add_subplot())
+    figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def save(figure: Any, path: Path, overwrite: bool) -> None:
+    with draft_of(path, overwrite) as draft:
+        figure.savefig(draft, dpi=150)

@@ -1,0 +1,152 @@
+"""One file: read, refuse early, fit and apply, write."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from sklearn.base import clone
+
+from mrfkit import files
+from mrfkit.atomic import scratch_beside
+from mrfkit.classes import Featureless
+from mrfkit.cli import figure, report
+from mrfkit.cli.workers import Workers
+from mrfkit.containers.axes import checked_axes
+from mrfkit.files import Picture
+from mrfkit.likelihoods import Gaussian
+
+
+@dataclass(frozen=True)
+class Job:
+    """An unfitted estimator, the command's options, and where to compute."""
+
+    model: Any
+    options: dict[str, Any]
+    workers: Workers
+
+    def run(self, source: Path, target: Path, plot: Path | None) -> list[dict[str, Any]]:
+        """Write the result, and return what was estimated for each group of images."""
+        overwrite, kind = self.options["overwrite"], self.options["plot_kind"]
+        pictures = [files.suited(self._amended(p), target) for p in self._chosen(source)]
+        files.check_writable(target, [self._blank(picture) for picture in pictures], overwrite)
+        if plot:
+            figure.check(plot, kind, self.model, target, overwrite)
+        for trait in files.losses(pictures[0], target):
+            click.echo(f"Note: {target} has no place for the {trait} of {source}.", err=True)
+
+        results, fits = {}, []
+        for group in _groups(pictures):
+            first, data = pictures[group[0]], [self._data(pictures[i]) for i in group]
+            model = clone(self.model).set_params(axes=first.axes)
+            model.set_params(spacing=first.spacing if model.spacing is None else model.spacing)
+            try:
+                outputs = _fit_transform(model, data, first)
+            except ValueError as error:
+                cause = str(error).replace("X has", "It has").replace("X contains", "It contains")
+                raise ValueError(f"{first.name}: {cause}" if first.name else cause) from error
+            for i, output in zip(group, outputs, strict=True):
+                results[i] = self._stored(pictures[i], output, len(getattr(model, "classes_", ())))
+            if plot and not fits:
+                drawn = figure.draw(kind, model, data[0], first.name or source.name)
+            fits.append(({"variable": first.name} if first.name else {}) | report.estimates(model))
+
+        with scratch_beside(target) as folder:
+            done = [
+                self._computed(results[i], folder / str(i), source.name) for i in sorted(results)
+            ]
+            try:
+                files.write(target, done, overwrite)
+            except (OSError, RuntimeError) as error:
+                raise OSError(f"Cannot write {target}: {error}") from error
+        if plot:
+            figure.save(drawn, plot, overwrite)
+        return fits
+
+    def _chosen(self, source: Path) -> list[Picture]:
+        pictures, wanted = files.read(source, self.options["max_size"]), self.options["variables"]
+        names = [picture.name for picture in pictures]
+        if unknown := [name for name in wanted if name not in names]:
+            raise ValueError(f"It has no image {unknown[0]!r}, only {[n for n in names if n]}.")
+        return [picture for picture in pictures if picture.name in wanted or not wanted]
+
+    def _amended(self, picture: Picture) -> Picture:
+        """Add what the options say of the file."""
+        axes, nodata, shape = self.options["axes"], self.options["nodata"], picture.values.shape
+        if axes is not None and len(axes) != len(shape):
+            raise ValueError(f"--axes {axes} does not fit its shape, {shape}.")
+        if axes is None and "?" in picture.axes:
+            raise ValueError(
+                f"It does not say what its axes {shape} are. Name them with --axes: z, y, x are "
+                "space, c is channels, n and t count separate images."
+            )
+        marks = picture.nodata if nodata is None else (nodata, *picture.nodata)
+        return replace(
+            picture, axes=checked_axes(axes or picture.axes, len(shape), "It"), nodata=marks
+        )
+
+    def _data(self, picture: Picture) -> Any:
+        if self.options["mask"] is None:
+            return picture.data()
+        mask = files.read(self.options["mask"], self.options["max_size"])[0]
+        space = "".join(axis for axis in picture.axes if axis in "zyx")
+        if "?" in mask.axes or ("n" in mask.axes and "z" in space):
+            mask = replace(mask, axes=space if len(space) == len(mask.axes) else picture.axes)
+        fits = len(mask.axes) == mask.values.ndim and all(
+            mask.size(a) == picture.size(a) or (a not in "yx" and mask.size(a) == 1)
+            for a in "ntzyx"
+        )
+        if not fits:
+            raise ValueError(
+                f"The mask's shape {mask.values.shape} does not fit {picture.values.shape}."
+            )
+        wide = mask.arranged(picture.axes.replace("c", "") + "c").data()
+        inside = replace(
+            mask,
+            values=((wide != 0) & (wide == wide)).any(axis=-1),
+            alpha=None,
+            scale=1.0,
+            offset=0.0,
+        )
+        return picture.data(
+            replace(inside, axes=picture.axes.replace("c", "")).arranged(picture.axes).values
+        )
+
+    def _blank(self, picture: Picture) -> Picture:
+        """Make a picture of the result's shape and type, which takes no memory."""
+        if not hasattr(self.model, "predict"):
+            return picture
+        shape = [picture.size(axis) for axis in picture.axes.replace("c", "")]
+        count = self.model.n_classes or 2
+        return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(0), shape), count)
+
+    def _stored(self, picture: Picture, output: Any, n_classes: int) -> Picture:
+        return picture.labelled(output, n_classes) if n_classes else picture.restored(output)
+
+    def _computed(self, picture: Picture, stem: Path, title: str) -> Picture:
+        # Alpha changes where holes are filled, so it is computed along with the values.
+        joined = picture.with_alpha_joined()
+        done = replace(joined, values=self.workers.spooled(joined.values, stem, title))
+        return done if picture.alpha is None else done.with_alpha_apart()
+
+
+def _fit_transform(model: Any, data: list[Any], picture: Picture) -> Any:
+    try:
+        return model.fit_transform(data)
+    except Featureless as blank:
+        # A blank page is all of one class: the last if it is bright, and else the first.
+        assert blank.level is not None
+        count, dtype = model.n_classes or 2, picture.values.dtype
+        is_bright = dtype.kind == "u" and blank.level.mean() > np.iinfo(dtype).max / 2
+        step = max(np.abs(blank.level).max() / 256, 1)
+        levels = blank.level + step * (np.arange(count) - is_bright * (count - 1))[:, None]
+        return model.set_params(levels=levels, likelihood=Gaussian(step / 8)).fit_transform(data)
+
+
+def _groups(pictures: list[Picture]) -> list[list[int]]:
+    """Gather the pages that can share a model. Each named variable has its own."""
+    groups: dict[Any, list[int]] = {}
+    for i, p in enumerate(pictures):
+        groups.setdefault((p.name, p.axes, p.size("c"), p.values.dtype, p.spacing), []).append(i)
+    return list(groups.values())

@@ -1,0 +1,82 @@
+"""From options to an estimator's parameters. Text is parsed, and never run."""
+
+import ast
+from inspect import isabstract, isclass
+from pathlib import Path
+from typing import Any
+
+from mrfkit import criteria, likelihoods, priors, solvers
+from mrfkit.defaults import KINDS
+
+_COMPONENTS = {
+    name.lower(): kind
+    for module in (priors, likelihoods, solvers, criteria)
+    for name in module.__all__
+    if isclass(kind := getattr(module, name)) and not isabstract(kind)
+}
+
+
+def configure(model: Any, options: dict[str, Any]) -> None:
+    """Set the parameters that the options give, and refuse a model that cannot be."""
+    params = {name: _component(name, options[name]) for name in KINDS if options[name]}
+    params |= {"fill_missing": options["fill_missing"], "n_jobs": options["jobs"]}
+    if options["spacing"]:
+        params["spacing"] = parsed(options["spacing"])
+    if options["sigma"] is not None:
+        if "likelihood" in params:
+            raise ValueError("--sigma means Gaussian noise. Give another likelihood its own scale.")
+        params["likelihood"] = likelihoods.Gaussian(options["sigma"])
+    for setting in options["settings"]:
+        name, is_pair, text = setting.partition("=")
+        if not is_pair:
+            raise ValueError(f"--set takes NAME=VALUE, got {setting!r}.")
+        params[name.strip().replace(".", "__")] = parsed(text)
+    try:
+        model.set_params(**params).components()
+    except (TypeError, AttributeError) as error:
+        raise ValueError(f"These parameters do not fit: {error}") from error
+
+
+def parsed(text: str) -> Any:
+    """Read a literal or a component, such as `NSHP(innovation=Cauchy(2))`. A bare word is text."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+    except SyntaxError:
+        if "(" not in text:
+            return text
+        raise ValueError(f"Cannot understand {text!r}.") from None
+    try:
+        return _value(tree)
+    except TypeError as error:
+        raise ValueError(f"Cannot understand {text!r}: {error}") from error
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name):
+        word = node.id
+        constants = {"true": True, "false": False, "none": None}
+        kind = _COMPONENTS.get(word.lower())
+        return kind() if kind else constants.get(word.lower(), word)
+    if not isinstance(node, ast.Call):
+        try:
+            return ast.literal_eval(node)
+        except ValueError:
+            raise TypeError(f"{ast.unparse(node)} is not a plain value.") from None
+    if (kind := _COMPONENTS.get(ast.unparse(node.func).lower())) is None:
+        raise TypeError(f"there is no component {ast.unparse(node.func)}.")
+    return kind(*map(_value, node.args), **{str(k.arg): _value(k.value) for k in node.keywords})
+
+
+def _component(role: str, text: str) -> Any:
+    if role == "prior" and (
+        text.lower().endswith(".npz") or ("(" not in text and Path(text).is_file())
+    ):
+        return priors.Experts.load(text)
+    if not isinstance(component := parsed(text), KINDS[role]):
+        names = [
+            k.__name__
+            for k in _COMPONENTS.values()
+            if issubclass(k, KINDS[role]) and k is not KINDS[role]
+        ]
+        raise ValueError(f"--{role} must be one of {', '.join(names)}; got {text!r}.")
+    return component

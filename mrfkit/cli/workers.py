@@ -1,0 +1,86 @@
+"""Where a lazy result is computed: on local threads or on a cluster, with a progress bar."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from tqdm import tqdm
+
+from mrfkit import extras
+from mrfkit.containers.scene import is_lazy
+
+_BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}"}
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A `distributed` client, or else a number of threads."""
+
+    client: Any
+    n_threads: int
+
+    def spooled(self, array: Any, stem: Path, title: str) -> Any:
+        """Compute a lazy array into one file a chunk, and give an array that reads those.
+
+        Chunks then finish in any order, and a lost one is simply done again, whereas most formats
+        want one writer that goes from top to bottom.
+        """
+        if not is_lazy(array):
+            return array
+        import dask
+        import dask.array as da
+
+        def path(block_id: tuple[int, ...]) -> str:
+            return f"{stem.absolute()}-{'-'.join(map(str, block_id))}.npy"
+
+        blocks = np.ndenumerate(array.to_delayed())
+        self._compute([dask.delayed(np.save)(path(i), block) for i, block in blocks], title)
+        return da.map_blocks(
+            lambda block_id: np.load(path(block_id), mmap_mode="r"),
+            chunks=array.chunks,
+            meta=array._meta,
+            dtype=array.dtype,
+        )
+
+    def _compute(self, tasks: list[Any], title: str) -> None:
+        import dask
+        from tqdm.dask import TqdmCallback
+
+        if self.client is None:
+            # Leaving the pool waits for its threads, so that none writes after a Ctrl-C.
+            with (
+                ThreadPoolExecutor(self.n_threads) as pool,
+                TqdmCallback(tqdm_class=tqdm, desc=title, **_BAR),
+            ):
+                dask.compute(*tasks, scheduler=pool)
+            return
+        from distributed import as_completed
+
+        futures = self.client.compute(tasks)
+        try:
+            for future in tqdm(as_completed(futures), title, len(futures), **_BAR):
+                future.result()
+        finally:
+            self.client.cancel(futures)
+
+
+@contextmanager
+def workers(cluster: str | None, jobs: int | None) -> Iterator[Workers]:
+    """Start or join a cluster, if one is named."""
+    if cluster is None:
+        yield Workers(None, jobs or joblib.cpu_count())
+        return
+    extras.require("cluster", "--cluster")
+    from distributed import Client
+
+    local = {"threads_per_worker": jobs or 1, "dashboard_address": None}
+    where: Any = {"n_workers": int(cluster), **local} if cluster.isdigit() else {"address": cluster}
+    if where.get("n_workers") == 0:
+        raise ValueError("--cluster needs at least one process.")
+    with Client(**where) as client:
+        yield Workers(client, 1)
