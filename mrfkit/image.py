@@ -244,7 +244,7 @@ def _content(image: Image, window: Window, varied: bool) -> float:
     """Count a tile's pixels with data. With `varied`, one that repeats the last barely counts."""
     valid, values = image.valid[window], image.values[window][..., 0]
     if not varied:
-        return np.count_nonzero(valid)
+        return float(np.count_nonzero(valid))
     changes = np.count_nonzero((values[..., 1:] != values[..., :-1]) & valid[..., 1:])
     return changes + 1e-3 * np.count_nonzero(valid)
 

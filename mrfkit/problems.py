@@ -156,7 +156,7 @@ class Evidence:
 
 
 def _without_holes(guide: Array) -> Array:
-    known = ~np.isnan(guide).any(axis=-1)
+    known = np.asarray(~np.isnan(guide).any(axis=-1))
     return guide if known.all() else np.nan_to_num(guide[nearest_valid(known)])
 
 

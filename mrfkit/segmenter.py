@@ -315,7 +315,7 @@ class Segmenter(FieldEstimator):
         return Output("labels", self.classes_.astype(np.result_type(self.classes_, np.int8)))
 
     def _result(self, image: Image, state: State) -> Array:
-        names = np.append(self._output.classes, np.int8(-1))
+        names = np.append(np.asarray(self._output.classes), np.int8(-1))
         is_plain = np.array_equal(names[:-1], np.arange(len(names) - 1))
         return (state.estimate.astype(names.dtype) if is_plain else names[state.estimate])[
             ..., None

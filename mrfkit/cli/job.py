@@ -11,7 +11,7 @@ from sklearn.base import clone
 from mrfkit import files
 from mrfkit.atomic import scratch_beside
 from mrfkit.classes import Featureless
-from mrfkit.cli import figure, report
+from mrfkit.cli import figure, mask, report
 from mrfkit.cli.workers import Workers
 from mrfkit.containers.axes import checked_axes
 from mrfkit.files import Picture
@@ -36,7 +36,8 @@ class Job:
         for trait in files.losses(pictures[0], target):
             click.echo(f"Note: {target} has no place for the {trait} of {source}.", err=True)
 
-        results, fits = {}, []
+        results: dict[int, Picture] = {}
+        fits: list[dict[str, Any]] = []
         for group in _groups(pictures):
             first, data = pictures[group[0]], [self._data(pictures[i]) for i in group]
             model = clone(self.model).set_params(axes=first.axes)
@@ -89,29 +90,8 @@ class Job:
     def _data(self, picture: Picture) -> Any:
         if self.options["mask"] is None:
             return picture.data()
-        mask = files.read(self.options["mask"], self.options["max_size"])[0]
-        space = "".join(axis for axis in picture.axes if axis in "zyx")
-        if "?" in mask.axes or ("n" in mask.axes and "z" in space):
-            mask = replace(mask, axes=space if len(space) == len(mask.axes) else picture.axes)
-        fits = len(mask.axes) == mask.values.ndim and all(
-            mask.size(a) == picture.size(a) or (a not in "yx" and mask.size(a) == 1)
-            for a in "ntzyx"
-        )
-        if not fits:
-            raise ValueError(
-                f"The mask's shape {mask.values.shape} does not fit {picture.values.shape}."
-            )
-        wide = mask.arranged(picture.axes.replace("c", "") + "c").data()
-        inside = replace(
-            mask,
-            values=((wide != 0) & (wide == wide)).any(axis=-1),
-            alpha=None,
-            scale=1.0,
-            offset=0.0,
-        )
-        return picture.data(
-            replace(inside, axes=picture.axes.replace("c", "")).arranged(picture.axes).values
-        )
+        first, *_ = files.read(self.options["mask"], self.options["max_size"])
+        return picture.data(mask.inside(first, picture))
 
     def _blank(self, picture: Picture) -> Picture:
         """Make a picture of the result's shape and type, which takes no memory."""

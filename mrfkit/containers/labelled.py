@@ -9,7 +9,7 @@ import numpy as np
 from mrfkit.containers.axes import letter_of
 from mrfkit.containers.units import Steps
 
-Attributes = Mapping[Hashable, Any]
+Attributes = Mapping[Any, Any]
 
 NO_DATA = ("_FillValue", "missing_value", "nodata", "nodatavals", "fill_value")
 # Attributes that start like these describe the very numbers, or the quantity that they measure.

@@ -35,7 +35,7 @@ def survey(scenes: Sequence[Scene]) -> dict[Scene, list[Image]]:
         for (scene, _), image in zip(places, images, strict=True):
             if image.valid.any():
                 found.setdefault(scene, []).append(image)
-                n_valid += np.count_nonzero(image.valid)
+                n_valid += int(np.count_nonzero(image.valid))
         # Where data are scarce, look further.
         n_read = sum(image.valid.size for images in found.values() for image in images)
         if n_valid >= min(_ENOUGH, limit // 8) or n_read >= limit:

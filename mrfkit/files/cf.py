@@ -14,7 +14,12 @@ from mrfkit.files.lazy import check_size, load
 from mrfkit.files.picture import Picture, Place
 
 #: Nothing is decoded, so that whatever is not restored goes back exactly as it was.
-RAW = {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False, "cache": False}
+RAW: dict[str, Any] = {
+    "mask_and_scale": False,
+    "decode_times": False,
+    "decode_timedelta": False,
+    "cache": False,
+}
 _DIMENSIONS = {"n": "image", "t": "time", "z": "z", "y": "y", "x": "x", "c": "band"}
 # What NetCDF leaves in floats that were never written.
 _UNWRITTEN = 9.969209968386869e36

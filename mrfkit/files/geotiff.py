@@ -26,7 +26,7 @@ class _Native:
     #: The dataset's tags, then each band's.
     tags: list[dict[str, str]]
     #: Properties of a dataset that have a value for each band.
-    bands: dict[str, Sequence[Any]]
+    bands: dict[str, Any]
     overviews: list[int]
     #: Whether alpha is GDAL's mask, and not a band.
     has_mask: bool
@@ -129,7 +129,7 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
     count, height, width = values.shape
     # A no-data value that the type cannot hold marks nothing.
     marks = [v for v in picture.nodata if rasterio.dtypes.in_dtype_range(v, values.dtype.name)]
-    profile = native.profile | {
+    profile: dict[str, Any] = native.profile | {
         "driver": "GTiff",
         "bigtiff": "if_safer",
         "dtype": values.dtype.name,

@@ -30,7 +30,7 @@ def check(picture: Picture) -> None:
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
-    version = pictures[0].native.version if pictures[0].format == "NetCDF" else "NETCDF4"
+    version: Any = pictures[0].native.version if pictures[0].format == "NetCDF" else "NETCDF4"
     for group, dataset in cf.datasets(pictures, "NetCDF").items():
         is_root = group == "/"
         dataset.to_netcdf(

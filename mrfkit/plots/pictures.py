@@ -66,14 +66,14 @@ class ComparisonDisplay(Display):
             ax.remove()
             ax = halves.subplots()
         self.ax_ = np.ravel(ax)
-        limits = _limits(self.before if self.is_labels else self.after)
-        after = (
-            (self.after, (0, 1) if np.isnan(self.after).all() else None)
-            if self.is_labels
-            else (self.after, limits)
-        )
-        panels = zip(self.ax_, ("Before", "After"), ((self.before, limits), after), strict=True)
-        self.images_ = [_show(ax, title, *panel, self.aspect) for ax, title, panel in panels]
+        greys = _limits(self.before if self.is_labels else self.after)
+        labels = 0, np.nanmax(self.after, initial=1)
+        self.images_ = [
+            _show(self.ax_[0], "Before", self.before, greys, self.aspect),
+            _show(
+                self.ax_[1], "After", self.after, labels if self.is_labels else greys, self.aspect
+            ),
+        ]
         return self
 
 

@@ -41,6 +41,5 @@ def grafted(original: str, written: str, indices: Sequence[int], is_labels: bool
     old.set("UUID", new.get("UUID", ""))
     # Readers look for a root element that has no prefix.
     ElementTree.register_namespace("", namespace[1:-1])
-    return b'<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(
-        old, "us-ascii", xml_declaration=False
-    )
+    body: bytes = ElementTree.tostring(old, "us-ascii", xml_declaration=False)
+    return b'<?xml version="1.0" encoding="UTF-8"?>' + body
