@@ -32,8 +32,8 @@ def read(path: Path, limit: int) -> list[Picture]:
         values = load(path, stored.__getitem__, proxy.shape, proxy.dtype)
     unit = header.get_xyzt_units()[0].replace("unknown", "mm")
     steps = {a: (abs(float(n)), unit) for a, n in zip("xyz", header.get_zooms(), strict=False)}
-    packing = {"scale": float(proxy.slope), "offset": float(proxy.inter)}
-    return [Picture(values, axes, steps=steps, native=image, **packing)]
+    scale, offset = float(proxy.slope), float(proxy.inter)
+    return [Picture(values, axes, scale=scale, offset=offset, steps=steps, native=image)]
 
 
 def check(picture: Picture) -> None:

@@ -72,6 +72,10 @@ class HistoryDisplay(Display):
             self.lines_[name] = line
             if (stop := self.stops.get(name)) is not None:
                 ax.plot(stop, shown[stop], "o", color=line.get_color(), mec="black")
+        if not self.lines_:
+            ax.text(
+                0.5, 0.5, "This solver records no criteria", ha="center", transform=ax.transAxes
+            )
         if self.stops:
             ax.plot([], [], "o", color="white", mec="black", label="stops falling")
         ax.axvline(len(self.history["change"]) - 1, color="grey", ls="--", label=self.reason)
