@@ -8,11 +8,13 @@ import numpy as np
 from PIL import Image
 
 
-def main(description, sections):
+def main(description, sections, needs_data=True):
     """Run the sections named on the command line, or all of them, on a data folder."""
     names = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder of benchmark data")
+    parser.set_defaults(data=None)
+    if needs_data:
+        parser.add_argument("data", type=Path, help="the folder of benchmark data")
     parser.add_argument("--only", nargs="+", choices=names, default=list(names))
     arguments = parser.parse_args()
     for name in arguments.only:

@@ -80,4 +80,5 @@ def tiles(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [tiles, large])
+    # A child starts from its parent's peak memory, so the large scenes come first.
+    main(__doc__, [large, tiles])

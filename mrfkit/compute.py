@@ -18,6 +18,8 @@ import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from mrfkit.component import Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -96,6 +98,15 @@ def in_bands(function: Callable[[int, int], Result], n_rows: int, size: int) -> 
     own, *others = pairwise(n_rows * band // count for band in range(count + 1))
     pending = [pool.submit(function, *band) for band in others]
     return [function(*own), *(future.result() for future in pending)]
+
+
+def argmax(planes: Array) -> Array:
+    """Give `planes.argmax(axis=0)` in a narrow type, without NumPy's transposed copy."""
+    best, top = np.zeros(planes.shape[1:], np.min_scalar_type(-len(planes))), planes[0].copy()
+    for k in range(1, len(planes)):
+        np.maximum(best, (planes[k] > top) * best.dtype.type(k), out=best)
+        np.maximum(top, planes[k], out=top)
+    return best
 
 
 @kernel

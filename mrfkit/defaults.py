@@ -74,6 +74,11 @@ class Defaults:
                 f"This estimator needs a prior on {self.models}, but "
                 f"{type(parts.prior).__name__} is a prior on {parts.prior.models}."
             )
+        if self.models not in parts.likelihood.describes:
+            raise ValueError(
+                f"{type(parts.likelihood).__name__} describes {parts.likelihood.describes[0]}, not "
+                f"{self.models}: Segmenter is for labels, and Restorer for grey levels."
+            )
         parts.solver.require(parts.prior)
         tolerance = parts.solver.tolerance
         usual = FixedIterations(10**9) if tolerance is None else Convergence(tolerance)

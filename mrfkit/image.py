@@ -66,6 +66,11 @@ class Image:
         flat = self.values.reshape(-1, self.n_channels)
         return flat if self.valid.all() else np.compress(self.valid.ravel(), flat, axis=0)
 
+    def some_pixels(self, limit: int) -> Array:
+        """List up to `limit` valid pixels from all over, without a copy of the rest."""
+        valid, flat = self.valid.reshape(-1), self.values.reshape(-1, self.n_channels)
+        return thin(flat, limit) if valid.all() else flat[thin(np.flatnonzero(valid), limit)]
+
 
 def nearest_valid(valid: Array) -> tuple[Array, ...]:
     """Index, for each pixel, the nearest valid one."""

@@ -1,5 +1,6 @@
 """Neighbourhoods, and a memory layout in which a neighbour is a fixed step away."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -28,6 +29,11 @@ class Couplings:
         A factor on the weight for each pair of classes; 1 for all unlike pairs by default.
     bias : ndarray of shape (n_classes,), optional
         What each class gains at every pixel.
+
+    Examples
+    --------
+    >>> Couplings.of({(0, 1): 2.0, (1, 0): 0.5}).energy(np.array([[0, 1], [0, 0]]))
+    2.5
     """
 
     offsets: Array
@@ -40,8 +46,17 @@ class Couplings:
         is_sorted = self.offsets.tolist() == sorted(self.offsets.tolist())
         if not (is_sorted and np.array_equal(self.offsets, -self.offsets[::-1])):
             raise ValueError("offsets must be in raster order, and hold the opposite of each.")
-        if not np.allclose(self.weights, self.weights[::-1]):
-            raise ValueError("Opposite offsets must have equal weights.")
+        if not (np.isfinite(self.weights).all() and np.allclose(self.weights, self.weights[::-1])):
+            raise ValueError("Opposite offsets must have equal weights, and finite ones.")
+        if not self.offsets.any(axis=1).all():
+            raise ValueError("A pixel cannot be its own neighbour: leave out the offset of zero.")
+
+    @classmethod
+    def of(cls, weights: Mapping[tuple[int, ...], float]) -> "Couplings":
+        """Take a weight for each offset, such as (0, 1). Its opposite gets the same."""
+        opposites = {tuple(-step for step in offset): w for offset, w in weights.items()}
+        offsets, values = zip(*sorted((opposites | dict(weights)).items()), strict=True)
+        return cls(np.array(offsets), np.array(values, dtype=float))
 
     def switched_off(self) -> "Couplings":
         """Return couplings under which a sweep is the pointwise rule."""
@@ -90,6 +105,10 @@ class Padded:
     """A flat layout with a margin, so that kernels need neither bounds checks nor dimensions."""
 
     def __init__(self, shape: tuple[int, ...], offsets: Array) -> None:
+        if offsets.shape[1] != len(shape):
+            raise ValueError(
+                f"The prior is for {offsets.shape[1]} dimensions, the image has {len(shape)}."
+            )
         margin = np.abs(offsets).max(axis=0, initial=0)
         self._padded = tuple(np.add(shape, 2 * margin).tolist())
         self._inside = tuple(slice(m, m + n) for m, n in zip(margin, shape, strict=True))

@@ -8,13 +8,11 @@ import numpy as np
 from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.compute import each
+from mrfkit.compute import argmax, each
 from mrfkit.image import Image, nearest_valid, smooth_fill
 from mrfkit.likelihoods import Likelihood
-from mrfkit.likelihoods.base import Additive
+from mrfkit.likelihoods.base import CERTAIN, Additive
 
-#: The log-odds of a certainty. No neighbourhood outweighs it, and sums of it stay finite.
-CERTAIN = 1e6
 _CHUNK = 2**16
 
 
@@ -80,10 +78,11 @@ class Evidence:
         def fill(start: int) -> None:
             piece = slice(start, start + _CHUNK)
             if present[piece].any():
-                relative = likelihood.class_scores(pixels[piece], levels)
-                np.clip(relative, -CERTAIN, CERTAIN, out=scores[:, piece])
+                score(scores[:, piece], pixels[piece])
 
-        each(fill, range(0, len(pixels), _CHUNK))
+        if present.any():
+            score = likelihood.scorer(image.some_pixels(2048), levels, len(pixels))
+            each(fill, range(0, len(pixels), _CHUNK))
         scores = scores.reshape(-1, *image.shape)
         if not image.valid.all():
             scores *= image.valid
@@ -132,13 +131,17 @@ class Evidence:
 
     def exempting(self, classes: Array) -> "Evidence":
         """Give these classes to just the pixels whose own scores say so."""
-        best = self.log_likelihood.argmax(axis=0)
+        best = argmax(self.log_likelihood)
         if self.n_classes == 2 and len(classes):
             return self.pinned(np.where(self.active, best, -1))
         barred = replace(
             self, scores=self.biased(-CERTAIN * np.isin(np.arange(self.n_classes), classes))
         )
         return barred.pinned(np.where(np.isin(best, classes) & self.active, best, -1))
+
+    def pointwise(self) -> "State":
+        """Give the posterior of each pixel on its own."""
+        return State.of_scores(self.scores.copy(), self.active)
 
     def filling(self) -> "Evidence":
         """Ask for the labels of the pixels without data too."""
@@ -211,8 +214,27 @@ class State:
     @classmethod
     def of(cls, belief: Array, active: Array, change: float = np.inf) -> "State":
         """Label each active pixel by its most probable class."""
-        best = (belief[0] > 0).view(np.int8) if len(belief) == 1 else belief.argmax(axis=0)
-        return cls(np.where(active, best, -1), change, belief)
+        best = (belief[0] > 0).view(np.int8) if len(belief) == 1 else argmax(belief)
+        return cls(best if active.all() else np.where(active, best, -1), change, belief)
+
+    @classmethod
+    def of_scores(cls, scores: Array, active: Array, change: float = np.inf) -> "State":
+        """The same, from scores in the form of `Evidence.scores`, which are overwritten."""
+        if len(scores) == 1:
+            scores /= 2
+            return cls.of(np.tanh(scores, out=scores), active, change)
+        scores -= scores.max(axis=0)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=0)
+        return cls.of(scores, active, change)
+
+    @classmethod
+    def of_probabilities(
+        cls, probabilities: Array, active: Array, change: float = np.inf
+    ) -> "State":
+        """The same, from a plane for each class."""
+        planes = np.asarray(probabilities, np.float32)
+        return cls.of(planes[1:] - planes[:1] if len(planes) == 2 else planes, active, change)
 
     def beliefs(self, n_classes: int) -> Array:
         """Return `belief`, or certainty in the labels if the solver gave none."""

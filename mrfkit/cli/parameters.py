@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from mrfkit import criteria, likelihoods, priors, solvers
+from mrfkit.component import Component
 from mrfkit.defaults import KINDS
 
 _COMPONENTS = {
     name.lower(): kind
     for module in (priors, likelihoods, solvers, criteria)
     for name in module.__all__
-    if isclass(kind := getattr(module, name)) and not isabstract(kind)
+    if isclass(kind := getattr(module, name))
+    and issubclass(kind, Component)
+    and not isabstract(kind)
 }
 
 

@@ -1,6 +1,6 @@
 """Judging a result: measures, stopping rules, tuning methods and scorers."""
 
-from mrfkit.criteria.base import Criterion, StoppingRule, Tuning
+from mrfkit.criteria.base import Criterion, Plan, Record, Stage, StoppingRule, Tuning
 from mrfkit.criteria.ladder import BetaLadder
 from mrfkit.criteria.measures import (
     boundary_ratio,
@@ -24,9 +24,12 @@ __all__ = [
     "LeastRisk",
     "LevelError",
     "Misclassification",
+    "Plan",
     "Quality",
+    "Record",
     "SameImage",
     "Slowdown",
+    "Stage",
     "StoppingRule",
     "Tuning",
     "accuracy_scorer",

@@ -28,6 +28,12 @@ class Record:
             self.values[criterion.name] = criterion.measure(self)
         return self.values[criterion.name]
 
+    def measured(self, criteria: Sequence["Criterion"]) -> dict[str, float]:
+        """Give these criteria by name, along with the change and whatever they called on."""
+        for criterion in criteria:
+            self.values[criterion.name] = self[criterion]
+        return self.values
+
 
 class Criterion(Component, ABC):
     """A number to record at each iteration. A subclass sets `name` and overrides `measure`.
@@ -38,7 +44,8 @@ class Criterion(Component, ABC):
     >>> class BlackShare(Criterion):
     ...     name = "black_share"
     ...     def measure(self, record):
-    ...         return float((record.state.estimate == 1).mean())
+    ...         labels = record.state.estimate
+    ...         return float(labels[labels >= 0].mean())
     >>> Record(State(np.eye(2)), None)[BlackShare()]
     0.5
     """
@@ -127,10 +134,7 @@ def run(
         own: History = {}
         reason = None
         for state in solver.iterate(stage.prior, problem, start):
-            record = Record(state, problem)
-            for criterion in watched:
-                record[criterion]
-            for name, value in record.values.items():
+            for name, value in Record(state, problem).measured(watched).items():
                 own.setdefault(name, []).append(value)
             if progress is not None and len(own["change"]) > 1:
                 progress.update()

@@ -9,9 +9,10 @@ from mrfkit.component import Array
 from mrfkit.criteria.base import Stage, run
 from mrfkit.criteria.stopping import Convergence
 from mrfkit.image import thin
+from mrfkit.likelihoods.base import CERTAIN
 from mrfkit.noise import lone_share, neighbour_correlation
 from mrfkit.priors import Potts
-from mrfkit.problems import CERTAIN, Evidence, State
+from mrfkit.problems import Evidence, State
 from mrfkit.solvers import ICE
 
 # Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.

@@ -10,11 +10,16 @@ from scipy import optimize, special
 
 from mrfkit.component import Array, Component, check_positive
 from mrfkit.image import Image, thin
+from mrfkit.likelihoods.fitting import fit_to_classes, fit_to_plain_blocks
 from mrfkit.likelihoods.stabiliser import Stabiliser
+from mrfkit.likelihoods.table import Table
 from mrfkit.noise import noise_level, robust_spread
 
 #: The log-density of the impossible. It is finite so that sums and differences stay defined.
 IMPOSSIBLE = -1e30
+#: The log-odds of a certainty. No neighbourhood outweighs it, and sums of it stay finite.
+CERTAIN = 1e6
+_WORTH_A_TABLE = 2**15
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Likelihood(Component, ABC):
     array([0, 1])
     """
 
+    #: What it can be the noise of, and so which estimators take it.
+    describes: ClassVar[tuple[str, ...]] = ("labels", "grey levels")
+    #: False if a table would be no faster than `class_scores`, or cannot stand in for it.
+    is_tabulated: ClassVar[bool] = True
     #: False if pixels speak of classes directly, and `learn` takes the place of EM.
     has_levels: ClassVar[bool] = True
     #: True if it still holds for an image whose shading has been removed.
@@ -70,11 +79,24 @@ class Likelihood(Component, ABC):
     def class_scores(self, y: Array, levels: Array) -> Array:
         """Reduce `class_logpdf` to the log-odds of two classes, or to scores whose best is 0."""
         logpdf = self.class_logpdf(y, levels)
-        if (logpdf.max(axis=0) <= IMPOSSIBLE).mean() > 0.5:
-            raise ValueError(f"Most pixels are impossible under {self!r} at every level.")
         return np.asarray(
             logpdf[1:] - logpdf[0] if len(levels) == 2 else logpdf - logpdf.max(axis=0)
         )
+
+    def scorer(self, some: Array, levels: Array, count: int) -> Callable[[Array, Array], None]:
+        """Give what fills an array with the `class_scores` of `count` pixels like `some`."""
+
+        def exact(y: Array) -> Array:
+            return np.asarray(np.clip(self.class_scores(y, levels), -CERTAIN, CERTAIN))
+
+        if (
+            self.has_levels
+            and (self.class_logpdf(some, levels).max(axis=0) <= IMPOSSIBLE).mean() > 0.5
+        ):
+            raise ValueError(f"Most pixels are impossible under {self!r} at every level.")
+        if self.is_tabulated and some.shape[1] == 1 and count >= _WORTH_A_TABLE:
+            return Table.of(exact, some).fill
+        return lambda out, y: np.copyto(out, exact(y), "same_kind")
 
     def guess(self, spread: float) -> dict[str, float]:
         """Give starting values for the unset parameters, for noise of about this spread."""
@@ -87,30 +109,7 @@ class Likelihood(Component, ABC):
 
         `context` (classes, n) holds each pixel's log-probabilities given its neighbours alone.
         """
-        chosen = thin(np.arange(len(y)), 2**15 // y.shape[1])
-        y, context = y[chosen], context[:, chosen]
-        spread = robust_spread(y - levels[context.argmax(axis=0)]) or 1.0
-        start = self.guess(spread)
-
-        def candidate(step: Array) -> tuple[Any, Array]:
-            values = np.array(list(start.values())) * np.exp(step[: len(start)])
-            shift = spread * step[len(start) :, None] if move_levels else 0
-            return self.replace(**dict(zip(start, values.tolist(), strict=True))), levels + shift
-
-        def cost(step: Array) -> float:
-            likelihood, moved = candidate(step)
-            joint = np.logaddexp.reduce(context + likelihood.class_logpdf(y, moved))
-            # A wild pixel counts as unlikely, and no more, so that it cannot set the parameters.
-            return -float(np.maximum(joint, np.median(joint) - 25 * y.shape[1]).mean())
-
-        size = len(start) + move_levels * len(levels)
-        if not size:
-            return self, levels
-        options = {"initial_simplex": 0.2 * np.eye(size + 1, size, -1), "xatol": 3e-3}
-        best = optimize.minimize(
-            cost, np.zeros(size), method="Nelder-Mead", bounds=[(-7, 7)] * size, options=options
-        )
-        return candidate(best.x)
+        return fit_to_classes(self, y, context, levels, move_levels)
 
     def learn(self, image: Image, labelled: tuple[Array, Array] | None) -> Self:
         """Without levels: set `classes_` and their `shares_`, from an image and labelled pixels."""
@@ -118,12 +117,7 @@ class Likelihood(Component, ABC):
 
     def fit_noise(self, image: Image) -> Self:
         """Estimate the unset parameters from an image of grey levels."""
-        if self.unset():
-            raise ValueError(
-                f"{type(self).__name__} needs {self.unset()} to restore an image: only a Density's "
-                "scale can be read from grey levels. Set them, or override fit_noise."
-            )
-        return self
+        return fit_to_plain_blocks(self, image) if self.unset() else self
 
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
         """Estimate the true image's mean, and the variance of Gaussian noise as harmful as this.

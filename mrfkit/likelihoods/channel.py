@@ -1,12 +1,12 @@
 """Noise that swaps labels instead of adding to them."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import optimize
 
 from mrfkit.component import Array, check_positive
-from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.likelihoods.base import Likelihood
 
 
 class BinaryChannel(Likelihood):
@@ -22,6 +22,9 @@ class BinaryChannel(Likelihood):
     >>> np.exp(BinaryChannel(flip_rate=0.1).logpdf(np.array([0, 1]), 1))
     array([0.1, 0.9])
     """
+
+    describes = ("labels",)
+    is_tabulated = False
 
     def __init__(self, flip_rate: float | None = None) -> None:
         self.flip_rate = flip_rate
@@ -76,6 +79,3 @@ class BinaryChannel(Likelihood):
         pull = self._rate * len(levels) / (len(levels) - 1)
         mean = (y.mean(axis=0, dtype=float) - pull * levels.mean(axis=0)) / (1 - pull)
         return mean, self._rate * float((np.diff(levels, axis=0) ** 2).sum(axis=1).mean())
-
-    def as_additive(self, y: Array, pilot: Any) -> Additive:
-        raise ValueError("BinaryChannel describes labels, not grey levels: use it in Segmenter.")

@@ -26,6 +26,7 @@ class Gaussian(Density):
     """
 
     is_gaussian = True
+    is_tabulated = False
 
     def standard_logpdf(self, r: Array) -> Array:
         return np.asarray(-0.5 * np.square(r) - 0.5 * math.log(2 * math.pi))

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from mrfkit.component import Array, check_choice
 from mrfkit.image import Image, thin
 from mrfkit.lattice import pairs
-from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.likelihoods.base import Likelihood
 from mrfkit.noise import lone_share
 
 # A probability of zero is a rounded or overconfident one, which neighbours may still overrule.
@@ -44,7 +44,8 @@ class Probabilities(Likelihood):
     [[1, 1, 1, 0, 0]]
     """
 
-    has_levels = False
+    describes = ("labels",)
+    has_levels = is_tabulated = False
     floor_ = _LEAST
 
     def __init__(self, kind: str = "probabilities") -> None:
@@ -111,9 +112,6 @@ class Probabilities(Likelihood):
 
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
         return super().mean_and_variance(thin(y, 2**12), levels)
-
-    def as_additive(self, y: Array, pilot: Any) -> Additive:
-        raise ValueError(f"{type(self).__name__} describes labels: use it in Segmenter.")
 
 
 class Classifier(Probabilities):

@@ -47,6 +47,7 @@ class Sensor(Likelihood):
     1.0
     """
 
+    describes = ("grey levels",)
     is_gaussian = True
 
     def __init__(
@@ -90,13 +91,6 @@ class Sensor(Likelihood):
         deviations = self._deviations(x)
         return np.asarray(
             -(((y - x) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
-        )
-
-    def fit_classes(
-        self, y: Array, context: Array, levels: Array, move_levels: bool
-    ) -> tuple[Self, Array]:
-        raise ValueError(
-            "Sensor describes grey levels; for labels, Clusters has a spread for each class."
         )
 
     def fit_noise(self, image: Image) -> Self:

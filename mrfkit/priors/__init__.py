@@ -1,5 +1,6 @@
 """Which images are plausible."""
 
+from mrfkit.lattice import Couplings
 from mrfkit.priors.base import Prior
 from mrfkit.priors.experts import Experts
 from mrfkit.priors.flexible import FlexibleIsing
@@ -8,4 +9,14 @@ from mrfkit.priors.pairwise import Pairwise
 from mrfkit.priors.potts import Ising, Potts
 from mrfkit.priors.shapes import Shapes
 
-__all__ = ["NSHP", "Experts", "FlexibleIsing", "Ising", "Pairwise", "Potts", "Prior", "Shapes"]
+__all__ = [
+    "NSHP",
+    "Couplings",
+    "Experts",
+    "FlexibleIsing",
+    "Ising",
+    "Pairwise",
+    "Potts",
+    "Prior",
+    "Shapes",
+]

@@ -10,12 +10,9 @@ from numpy.typing import ArrayLike
 from mrfkit.component import Array, check_choice, check_count, check_positive
 from mrfkit.image import Image
 from mrfkit.lattice import SQUARED_RADIUS, Couplings, closeness, neighbours, pairs
-from mrfkit.priors.base import Prior
+from mrfkit.priors.base import PULLS, Prior
 from mrfkit.priors.sampling import metropolis
 from mrfkit.problems import Evidence, Problem
-
-# The total pull of a neighbourhood. Mean field begins to order at 2, and pictures need more.
-_PULLS = (0, 0.8, 1.6, 2.0, 2.3, 2.6, 3.0, 3.5, 4.2, 5.2, 6.6, 8.5, 12, 18, 30, 60)
 
 
 class Potts(Prior):
@@ -127,18 +124,12 @@ class Potts(Prior):
             return self
         return self.replace(contrast=_usual_step(problem))
 
-    def _with_pull(self, pull: float, evidence: Evidence) -> Self:
-        """Set β so that the weights of a whole neighbourhood add up to `pull`."""
-        unit = self.replace(beta=1.0)._neighbourhood(evidence.spacing)
-        total = unit.weights[(np.abs(unit.offsets) < evidence.shape).all(axis=1)].sum()
-        return self.replace(beta=float(pull / (total or 1)))
-
     def candidates(self, problem: Problem) -> list[list[Self]]:
         assert isinstance(problem, Evidence)
         if self.beta is not None:
             return []
         is_free = self.order is None and self.stencil is None and problem.shares is not None
-        return [[self.suited(pull, problem, wide) for pull in _PULLS] for wide in {False, is_free}]
+        return [[self.suited(pull, problem, wide) for pull in PULLS] for wide in {False, is_free}]
 
     def suited(self, pull: float, evidence: Evidence, wide: bool = False) -> Self:
         """Set β for a total pull, and whatever else is unset to go with it.
@@ -155,7 +146,7 @@ class Potts(Prior):
             shaped = shaped.replace(
                 bias=-min(pull / 10, 0.5) * np.log(evidence.shares * len(evidence.shares))
             )
-        return shaped._with_pull(pull, evidence)
+        return shaped.with_pull(pull, evidence)
 
     def energy(self, labels: ArrayLike, spacing: Sequence[float] | None = None) -> float:
         """Add up the cost of the pairs that differ, less the bias. Negative labels are no data."""

@@ -1,5 +1,6 @@
 """Inference: one algorithm a file."""
 
+from mrfkit.problems import Evidence, Observation, State
 from mrfkit.solvers.annealing import Annealing
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.gibbs import Gibbs
@@ -11,17 +12,22 @@ from mrfkit.solvers.multiscale import CoarseToFine
 from mrfkit.solvers.overlap import OverlappingWindows
 from mrfkit.solvers.recursive import RecursiveFilter
 from mrfkit.solvers.reweighted import Reweighted
+from mrfkit.solvers.synchronous import mean_field
 
 __all__ = [
     "ICE",
     "ICM",
     "Annealing",
     "CoarseToFine",
+    "Evidence",
     "Gibbs",
     "GraphCut",
     "HalfQuadratic",
+    "Observation",
     "OverlappingWindows",
     "RecursiveFilter",
     "Reweighted",
     "Solver",
+    "State",
+    "mean_field",
 ]

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from inspect import isabstract
 from typing import Any, ClassVar, Self
 
 from mrfkit.component import Array, Component
@@ -68,14 +67,14 @@ class Solver(Component, ABC):
         """Refuse a prior that this solver cannot serve, naming the solvers that can."""
         if not self.serves(prior):
             lacking = ", ".join(name for name in self.needs if not hasattr(prior, name))
-            others = [
-                kind.__name__
-                for kind in Solver.__subclasses__()
-                if kind.__module__.startswith("mrfkit.")
-                and not isabstract(kind)
-                and kind().serves(prior)
-            ]
+            others = [type(other).__name__ for other in built_in() if other.serves(prior)]
             raise ValueError(
                 f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "
-                f"which has no {lacking}. Solvers that can: {', '.join(sorted(others)) or 'none'}."
+                f"which has no {lacking}. Solvers that can: {', '.join(others) or 'none'}."
             )
+
+
+def built_in() -> list[Solver]:
+    """Make one of each of mrfkit's own solvers."""
+    kinds: list[Any] = sorted(Solver.__subclasses__(), key=lambda kind: kind.__name__)
+    return [kind() for kind in kinds if kind.__module__.startswith("mrfkit.solvers.")]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from mrfkit.component import Array
 from mrfkit.problems import Evidence, State
@@ -40,8 +39,4 @@ class OverlappingWindows(Solver):
             problem = replace(problem, scores=problem.scores + hint.astype(np.float32))
         scores = self.context(prior, problem)
         scores += problem.scores
-        if len(scores) == 1:
-            scores /= 2
-            yield State.of(np.tanh(scores, out=scores), problem.active, 0.0)
-        else:
-            yield State.of(special.softmax(scores, axis=0), problem.active, 0.0)
+        yield State.of_scores(scores, problem.active, 0.0)

@@ -1,0 +1,90 @@
+"""Maximum likelihood for a likelihood of which only `logpdf` is known."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from mrfkit.component import Array
+from mrfkit.image import Image, thin
+from mrfkit.noise import noise_level, robust_spread, small_blocks
+
+_STAND_INS = 512
+
+
+def fit_to_classes(
+    likelihood: Any, y: Array, context: Array, levels: Array, move_levels: bool
+) -> tuple[Any, Array]:
+    """Do the work of `Likelihood.fit_classes`."""
+    chosen = thin(np.arange(len(y)), 2**15 // y.shape[1])
+    y, context = y[chosen], context[:, chosen]
+    spread = robust_spread(y - levels[context.argmax(axis=0)]) or 1.0
+    start, chances, (values, which) = likelihood.guess(spread), np.exp(context), _grouped(y)
+
+    def candidate(step: Array) -> tuple[Any, Array]:
+        shift = spread * step[len(start) :, None] if move_levels else 0
+        return _scaled(likelihood, start, step), levels + shift
+
+    def cost(step: Array) -> float:
+        tried, moved = candidate(step)
+        logpdf = tried.class_logpdf(values, moved)
+        best = logpdf.max(axis=0)
+        mixture = np.einsum("kn,kn->n", chances, np.exp(logpdf - best).take(which, axis=1))
+        joint = np.log(mixture + 1e-300) + best.take(which)
+        # A wild pixel counts as unlikely, and no more, so that it cannot set the parameters.
+        return -float(np.maximum(joint, np.median(joint[::16]) - 25 * y.shape[1]).mean())
+
+    size = len(start) + move_levels * len(levels)
+    return candidate(_least(cost, size)) if size else (likelihood, levels)
+
+
+def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
+    """Estimate the unset parameters where an image is flat, with a true value for each block."""
+    blocks, spread = small_blocks(image), noise_level(image) or 1.0
+    blocks = blocks.reshape(len(blocks), *blocks.shape[-2:]) if blocks.ndim > 2 else blocks[:, None]
+    blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0] if blocks.size else blocks
+    if not blocks.size:
+        raise ValueError(f"The image has no noise to estimate {likelihood.unset()} from: set them.")
+    # Slopes and edges show in the means of rows and columns, which hold little of the noise.
+    shape = blocks.mean(axis=1).var(axis=1) + blocks.mean(axis=2).var(axis=1)
+    plain = np.argsort(shape / blocks.var(axis=(1, 2)))[: max(len(blocks) // 2, 1)]
+    y = thin(blocks[np.sort(plain)], 96).reshape(-1, 1, blocks[0].size)
+    x = np.median(y, axis=-1, keepdims=True) + spread * np.linspace(-2, 1, 16)[:, None]
+    start = likelihood.guess(spread)
+
+    def cost(step: Array) -> float:
+        fits = _scaled(likelihood, start, step).finite_logpdf(y, x).mean(axis=-1).max(axis=1)
+        # Blocks with detail in them fit worse, and must not set the parameters.
+        return -float(np.sort(fits)[len(fits) // 8 :].mean())
+
+    return _scaled(likelihood, start, _least(cost, len(start), 0.02))
+
+
+def _grouped(y: Array) -> tuple[Array, Array]:
+    """Let a few of one channel's values stand in for those near them. Return them, and for whom."""
+    if y.shape[1] > 1:
+        return y, np.arange(len(y))
+    values, ranks = np.unique(y[:, 0], return_inverse=True)
+    # Stand-ins are even in the arcsine of the rank, and so dense in the tails.
+    places = np.sin(np.linspace(0, np.pi / 2, _STAND_INS)) ** 2 * (len(values) - 1)
+    kept = (
+        np.unique(np.rint(places).astype(int))
+        if len(values) > _STAND_INS
+        else np.arange(len(values))
+    )
+    return values[kept, None], np.searchsorted((kept[1:] + kept[:-1]) / 2, ranks)
+
+
+def _scaled(likelihood: Any, start: dict[str, float], step: Array) -> Any:
+    values = np.array(list(start.values())) * np.exp(step[: len(start)])
+    return likelihood.replace(**dict(zip(start, values.tolist(), strict=True)))
+
+
+def _least(cost: Callable[[Array], float], size: int, tolerance: float = 3e-3) -> Array:
+    options = {"initial_simplex": 0.2 * np.eye(size + 1, size, -1), "xatol": tolerance}
+    bounds = [(-7, 7)] * size
+    found = optimize.minimize(
+        cost, np.zeros(size), method="Nelder-Mead", bounds=bounds, options=options
+    )
+    return np.asarray(found.x)

@@ -1,0 +1,92 @@
+"""Checks of criteria and stopping rules, on a run of ICE."""
+
+from contextlib import suppress
+from itertools import islice
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mrfkit.component import Array
+from mrfkit.criteria import Criterion, Record, StoppingRule
+from mrfkit.image import Image
+from mrfkit.likelihoods import Gaussian
+from mrfkit.priors import Ising
+from mrfkit.problems import Evidence
+from mrfkit.solvers import ICE
+from mrfkit.testing.common import TRUTH, check_parameters, expect, noisy, unchanged
+
+_PATIENCE = 2000
+
+
+def check_criterion(criterion: Criterion) -> None:
+    """Check a criterion on labels.
+
+    It must have a name of its own, give one finite number, the same each time, change nothing, and
+    take no notice of pixels without data.
+
+    Examples
+    --------
+    >>> from mrfkit.criteria import Quality
+    >>> check_criterion(Quality())
+    """
+    check_parameters(criterion, Criterion)
+    expect(
+        criterion.name not in ("change", Criterion.name), criterion, "must set a name of its own"
+    )
+
+    def measured(margin: int) -> Any:
+        problem = _problem(np.pad(noisy(TRUTH, 0.6), margin, constant_values=np.nan))
+        state = problem.pointwise()
+        with unchanged((state, problem.scores, problem.active), criterion, "what it measures"):
+            return Record(state, problem)[criterion]
+
+    value = measured(0)
+    expect(
+        isinstance(value, Real) and np.isfinite(float(value)),
+        criterion,
+        "must give a finite number",
+    )
+    expect(measured(0) == value, criterion, "must give the same number for the same state")
+    with suppress(ValueError):  # One that holds a truth fits one shape only.
+        expect(np.isclose(measured(9), value, 1e-3), criterion, "must ignore pixels labelled -1")
+
+
+def check_stopping_rule(rule: StoppingRule) -> None:
+    """Check a stopping rule.
+
+    It must answer with text or None from the first state on, read only the criteria that it lists,
+    change nothing, remember nothing between runs, and stop within 2000 iterations.
+
+    Examples
+    --------
+    >>> from mrfkit.criteria import Slowdown
+    >>> check_stopping_rule(Slowdown())
+    """
+    check_parameters(rule, StoppingRule)
+    for criterion in rule.criteria():
+        check_criterion(criterion)
+    expect(_stop(rule) == _stop(rule), rule, "must keep no state: all it needs is in the history")
+
+
+def _problem(y: Array) -> Evidence:
+    return Evidence.of(Image.of(y[..., None], (1.0, 1.0)), Gaussian(0.6), np.array([[0.0], [1.0]]))
+
+
+def _stop(rule: StoppingRule) -> int:
+    problem, history = _problem(noisy(TRUTH, 0.6)), dict[str, list[float]]()
+    for done, state in enumerate(islice(ICE().iterate(Ising(0.6), problem), _PATIENCE)):
+        record = Record(state, problem)
+        for name, value in record.measured(rule.criteria()).items():
+            history.setdefault(name, []).append(value)
+        given = {name: list(values) for name, values in history.items()}
+        try:
+            reason = rule.reason(given, problem)
+        except LookupError as error:
+            complaint = "must read only its criteria(), and only the entries that there are"
+            raise AssertionError(f"{type(rule).__name__} {complaint}: {error!r}.") from error
+        expect(given == history, rule, "must not change the history")
+        expect(isinstance(reason, str | None), rule, "must answer with a reason as text, or None")
+        if reason:
+            return done
+    raise AssertionError(f"{type(rule).__name__} must stop within {_PATIENCE} iterations.")
