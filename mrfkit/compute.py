@@ -54,6 +54,11 @@ def threads(n_jobs: int | None) -> Iterator[None]:
             _pool.reset(token)
 
 
+def thread_count() -> int:
+    """Say how many threads `each` has here."""
+    return 1 if (current := _pool.get()) is None else current[1]
+
+
 class _SingleBlas:
     """Keeps BLAS to one thread while any thread is inside. Its setting is one for the process."""
 

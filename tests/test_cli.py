@@ -111,7 +111,8 @@ def test_refusals_name_the_cause_and_write_nothing(folder, monkeypatch):
         ("restore in.png out.png --solver Magic", "one of ICE"),
         ("restore in.png out.png --set prior.gamma=1", "gamma"),
         ("restore in.png out.png --mask clear.png", "mask's shape"),
-        ("restore in.png out.png --plot in.png", "--overwrite"),
+        ("restore in.png out.png --plot clear.png", "--overwrite"),
+        ("restore in.png out.png --plot in.png --overwrite", "a file of its own"),
         ("segment in.png out.jpg", "cannot hold these labels"),
     ]:
         assert cause in mrfkit(*arguments.split(), status=1)
@@ -126,7 +127,7 @@ def test_plots_are_saved_under_any_name(kind):
 
 
 def test_a_local_cluster_gives_the_same_file(monkeypatch):
-    monkeypatch.setattr("mrfkit.files.lazy.TILE", 2**11)
+    monkeypatch.setattr("mrfkit.files.lazy.CHUNK", 2**11)
     np.save("in.npy", NOISY)
     mrfkit("segment", "in.npy", "a.npy", "--cluster", "1")
     assert_array_equal(np.load("a.npy"), Segmenter().fit_transform(NOISY))

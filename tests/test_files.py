@@ -30,8 +30,9 @@ GRID = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e
 @pytest.fixture(params=["in memory", "lazy"])
 def chunking(request, monkeypatch):
     if request.param == "lazy":
-        for module in ("files.lazy", "files.tiff.writing", "files.cf"):
-            monkeypatch.setattr(f"mrfkit.{module}.TILE", 2**11)
+        monkeypatch.setattr("mrfkit.files.tiff.writing.CHUNK", 2**7)
+        for module in ("files.lazy", "files.cf"):
+            monkeypatch.setattr(f"mrfkit.{module}.CHUNK", 2**11)
 
 
 def both(source, suffix, *options):
@@ -319,7 +320,7 @@ def test_place_packing_and_gaps_cross_between_formats():
         assert {"crs": file.crs, "transform": file.transform} == GRID
         assert (file.scales, file.nodata, file.dtypes) == ((0.5,), 0, ("uint8",))
         assert rmse(file.read(1, masked=True), CLEAN) < 8
-    assert "no place for the georeferencing" in mrfkit("restore", "in.tif", "d.npy")
+    assert "will lack what places" in mrfkit("restore", "in.tif", "d.npy")
     assert_array_equal(np.isnan(np.load("d.npy")), HOLE)
     assert rmse(np.load("d.npy")[~HOLE], CLEAN[~HOLE] / 2) < 4
 
@@ -361,3 +362,61 @@ def test_truncated_and_oversized_files_are_refused(folder, name):
         (folder / f"{share}-{name}").write_bytes(content[: int(share * len(content))])
         assert "Cannot read" in mrfkit("restore", f"{share}-{name}", f"out-{name}", status=1)
     assert not list(folder.glob("out*")) and not list(folder.glob(".*"))
+
+
+def test_netcdf_gaps_that_are_not_declared_as_a_value():
+    with netCDF4.Dataset("in.nc", "w") as file:
+        file.createDimension("j", 64), file.createDimension("i", 56)
+        unwritten, ranged, flags = (file.createVariable(n, "i2", ("j", "i")) for n in "urf")
+        unwritten[:], ranged[:] = (
+            np.ma.masked_array(NOISY, HOLE, np.int16),
+            np.where(HOLE, -99, 1 * NOISY.astype(int)),
+        )
+        flags[:] = NOISY
+        ranged.setncatts({"valid_range": np.int16([0, 300]), "ancillary_variables": "f"})
+    mrfkit("segment", "in.nc", "labels.nc")
+    with netCDF4.Dataset("labels.nc") as file:
+        assert_array_equal(file["f"][:], NOISY)
+        for name in "ur":
+            assert_array_equal(file[name][:].mask, HOLE)
+    mrfkit("restore", "in.nc", "r.npy", "--variable", "r")
+    assert_array_equal(np.isnan(np.load("r.npy")), HOLE)
+
+
+def test_a_further_no_data_value_joins_the_declared_one():
+    values = np.where(HOLE, -9999, NOISY.astype(np.int16))
+    values[-1] = 0
+    geotiff("in.tif", values[None], nodata=-9999).close()
+    xr.DataArray(values.clip(0), dims=("y", "x"), name="v").to_netcdf("in.nc")
+    mrfkit("restore", "in.tif", "out.tif", "--nodata", "0")
+    mrfkit("restore", "in.nc", "out.nc", "--nodata", "0")
+    with rasterio.open("out.tif") as tiff, netCDF4.Dataset("out.nc") as netcdf:
+        assert_array_equal(tiff.read_masks(1) == 0, values <= 0)
+        assert_array_equal(netcdf["v"][:].mask, values <= 0)
+
+
+def test_arrays_that_tifffile_laid_out_by_guessing():
+    tifffile.imwrite("four.tif", STACK, photometric="rgb", planarconfig="separate")
+    with tifffile.TiffWriter("loop.tif") as file:
+        for page in STACK:
+            file.write(page)
+    for name in ("four.tif", "loop.tif"):
+        both(name, ".tif", "--axes", "zyx", "--overwrite")
+        assert tifffile.imread("labels.tif").shape == STACK.shape
+        assert rmse(tifffile.imread("out.tif"), CLEAN) < 6
+    tifffile.imwrite("bands.tif", np.dstack([*STACK, NOISY]))
+    assert "--axes" in mrfkit("segment", "bands.tif", "a.tif", status=1)
+    both("bands.tif", ".tif", "--axes", "yxc", "--overwrite")
+    assert tifffile.imread("out.tif").shape == (64, 56, 5)
+    assert error(tifffile.imread("labels.tif"), TRUTH) < 0.005
+
+
+def test_a_georeferenced_mask_follows_the_grid():
+    geotiff("mask.tif", np.uint8(~HOLE)[None]).close()
+    coords = {"y": 4e6 - 30 * np.arange(63.5, 0, -1), "x": 5e5 + 30 * np.arange(0.5, 56)}
+    image = xr.DataArray(NOISY[::-1], coords, attrs={"crs": GRID["crs"]})
+    image.to_netcdf("in.nc")
+    mrfkit("segment", "in.nc", "labels.npy", "--mask", "mask.tif")
+    assert_array_equal(np.load("labels.npy")[::-1] == -1, HOLE)
+    image.assign_coords(x=image.x + 90).to_netcdf("far.nc")
+    assert "another grid" in mrfkit("segment", "far.nc", "a.npy", "--mask", "mask.tif", status=1)

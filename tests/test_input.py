@@ -216,3 +216,9 @@ def test_spacing_comes_from_comparable_coordinates(units, spacing):
     array, model = xr.DataArray(NOISY, {"y": y, "x": x}), known(Ising(0.5))
     found = model.fit(array).predict_proba(array)
     assert_allclose(found, model.set_params(spacing=spacing).predict_proba(NOISY), atol=1e-4)
+
+
+def test_labels_declare_their_gaps(tmp_path):
+    array = xr.DataArray(np.where(TRUTH[::-1], np.nan, NOISY), dims=("y", "x"))
+    Segmenter().fit_transform(array).to_netcdf(tmp_path / "labels.nc")
+    assert_array_equal(xr.load_dataarray(tmp_path / "labels.nc").isnull(), array.isnull())

@@ -48,7 +48,7 @@ def _is_folder(target: Path, count: int) -> bool:
     is_file_name = target.name.lower().endswith(files.SUFFIXES)
     if count > 1 and (is_file_name or target.is_file()):
         raise ValueError(f"With several inputs OUT must be a folder, but it is {target}.")
-    return not is_file_name and (count > 1 or target.is_dir())
+    return not is_file_name and (count > 1 or target.is_dir() or not target.suffix)
 
 
 def _name(source: Path, suffix: str | None, model: Any) -> str:

@@ -16,10 +16,10 @@ _DISPLAYS = {
 }
 
 
-def check(path: Path, kind: str, model: Any, target: Path, overwrite: bool) -> None:
+def check(path: Path, kind: str, model: Any, others: tuple[Path, ...], overwrite: bool) -> None:
     """Refuse a figure that could not be drawn or saved, before the work starts."""
     extras.require("plot", "--plot")
-    if path.suffix.lower() not in _SUFFIXES or path.resolve() == target.resolve():
+    if path.suffix.lower() not in _SUFFIXES or path.resolve() in map(Path.resolve, others):
         raise ValueError(f"--plot needs a file of its own that ends in {', '.join(_SUFFIXES)}.")
     if kind == "uncertainty" and not hasattr(model, "predict_proba"):
         raise ValueError("Only labels have an uncertainty to plot.")

@@ -11,9 +11,8 @@ from sklearn.base import clone
 from mrfkit import files
 from mrfkit.atomic import scratch_beside
 from mrfkit.classes import Featureless
-from mrfkit.cli import figure, mask, report
-from mrfkit.cli.workers import Workers
-from mrfkit.containers.axes import checked_axes
+from mrfkit.cli import figure, inputs, report
+from mrfkit.cli.workers import Workers, status
 from mrfkit.files import Picture
 from mrfkit.likelihoods import Gaussian
 
@@ -29,24 +28,29 @@ class Job:
     def run(self, source: Path, target: Path, plot: Path | None) -> list[dict[str, Any]]:
         """Write the result, and return what was estimated for each group of images."""
         overwrite, kind = self.options["overwrite"], self.options["plot_kind"]
-        pictures = [files.suited(self._amended(p), target) for p in self._chosen(source)]
+        pictures = [files.suited(p, target) for p in inputs.read(source, self.options)]
         files.check_writable(target, [self._blank(picture) for picture in pictures], overwrite)
         if plot:
-            figure.check(plot, kind, self.model, target, overwrite)
-        for trait in files.losses(pictures[0], target):
-            click.echo(f"Note: {target} has no place for the {trait} of {source}.", err=True)
+            figure.check(plot, kind, self.model, (source, target), overwrite)
+        if files.loses_place(source, pictures[0], target):
+            click.echo(f"Note: {target} will lack what places {source} in the world.", err=True)
 
         results: dict[int, Picture] = {}
         fits: list[dict[str, Any]] = []
         for group in _groups(pictures):
-            first, data = pictures[group[0]], [self._data(pictures[i]) for i in group]
+            first, data = (
+                pictures[group[0]],
+                [inputs.data(pictures[i], self.options) for i in group],
+            )
             model = clone(self.model).set_params(axes=first.axes)
             model.set_params(spacing=first.spacing if model.spacing is None else model.spacing)
             try:
-                outputs = _fit_transform(model, data, first)
+                with status(f"{source.name}: estimating the model"):
+                    outputs = _fit_transform(model, data, first)
             except ValueError as error:
                 cause = str(error).replace("X has", "It has").replace("X contains", "It contains")
-                raise ValueError(f"{first.name}: {cause}" if first.name else cause) from error
+                hint = " Choose others with --variable." * (len(pictures) > 1)
+                raise ValueError(f"{first.name}: {cause}{hint}" if first.name else cause) from error
             for i, output in zip(group, outputs, strict=True):
                 results[i] = self._stored(pictures[i], output, len(getattr(model, "classes_", ())))
             if plot and not fits:
@@ -58,40 +62,13 @@ class Job:
                 self._computed(results[i], folder / str(i), source.name) for i in sorted(results)
             ]
             try:
-                files.write(target, done, overwrite)
+                with status(f"writing {target.name}"):
+                    files.write(target, done, overwrite)
             except (OSError, RuntimeError) as error:
                 raise OSError(f"Cannot write {target}: {error}") from error
         if plot:
             figure.save(drawn, plot, overwrite)
         return fits
-
-    def _chosen(self, source: Path) -> list[Picture]:
-        pictures, wanted = files.read(source, self.options["max_size"]), self.options["variables"]
-        names = [picture.name for picture in pictures]
-        if unknown := [name for name in wanted if name not in names]:
-            raise ValueError(f"It has no image {unknown[0]!r}, only {[n for n in names if n]}.")
-        return [picture for picture in pictures if picture.name in wanted or not wanted]
-
-    def _amended(self, picture: Picture) -> Picture:
-        """Add what the options say of the file."""
-        axes, nodata, shape = self.options["axes"], self.options["nodata"], picture.values.shape
-        if axes is not None and len(axes) != len(shape):
-            raise ValueError(f"--axes {axes} does not fit its shape, {shape}.")
-        if axes is None and "?" in picture.axes:
-            raise ValueError(
-                f"It does not say what its axes {shape} are. Name them with --axes: z, y, x are "
-                "space, c is channels, n and t count separate images."
-            )
-        marks = picture.nodata if nodata is None else (nodata, *picture.nodata)
-        return replace(
-            picture, axes=checked_axes(axes or picture.axes, len(shape), "It"), nodata=marks
-        )
-
-    def _data(self, picture: Picture) -> Any:
-        if self.options["mask"] is None:
-            return picture.data()
-        first, *_ = files.read(self.options["mask"], self.options["max_size"])
-        return picture.data(mask.inside(first, picture))
 
     def _blank(self, picture: Picture) -> Picture:
         """Make a picture of the result's shape and type, which takes no memory."""

@@ -14,7 +14,12 @@ from tqdm import tqdm
 from mrfkit import extras
 from mrfkit.containers.scene import is_lazy
 
-_BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}"}
+_BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}", "smoothing": 0}
+
+
+def status(text: str) -> Any:
+    """Show a line on a terminal for the time of a `with` block."""
+    return tqdm(desc=text, bar_format="{desc}", leave=False, disable=None)
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,15 @@ class Workers:
 
     def _compute(self, tasks: list[Any], title: str) -> None:
         import dask
-        from tqdm.dask import TqdmCallback
+        from dask.callbacks import Callback
 
         if self.client is None:
+            keys = {task.key for task in tasks}
             # Leaving the pool waits for its threads, so that none writes after a Ctrl-C.
             with (
                 ThreadPoolExecutor(self.n_threads) as pool,
-                TqdmCallback(tqdm_class=tqdm, desc=title, **_BAR),
+                tqdm(desc=title, total=len(keys), **_BAR) as bar,
+                Callback(posttask=lambda key, *_: bar.update(key in keys)),
             ):
                 dask.compute(*tasks, scheduler=pool)
             return

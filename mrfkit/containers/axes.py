@@ -14,8 +14,8 @@ _NAMES = {
         "n": "n image sample batch page member realization",
         "t": "t time frame date valid_time",
         "z": "z nz depth slice plane level lev plev altitude height bottom_top",
-        "y": "y ny nj yc lat latitude rlat row line northing south_north",
-        "x": "x nx ni xc lon long longitude rlon col column width easting west_east",
+        "y": "y j ny nj yc nlat lat latitude rlat row line northing south_north",
+        "x": "x i nx ni xc nlon lon long longitude rlon col column width easting west_east",
         "c": "c ch band channel class wavelength rgb color colour variable feature",
     }.items()
     for name in names.split()

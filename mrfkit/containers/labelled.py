@@ -1,5 +1,6 @@
 """What a `DataArray` says of itself, and what of that still holds for a result."""
 
+import re
 import sys
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -12,11 +13,11 @@ from mrfkit.containers.units import Steps
 Attributes = Mapping[Any, Any]
 
 NO_DATA = ("_FillValue", "missing_value", "nodata", "nodatavals", "fill_value")
-# Attributes that start like these describe the very numbers, or the quantity that they measure.
-_NUMBERS = ("statistics_", "actual_", "valid_range", "valid_min", "valid_max", "_unsigned")
+# Attributes that describe the very numbers, and those that describe the quantity they measure.
+_NUMBERS = r"statistics_.*|(actual_|valid_|data_)?(range|min|max)|_unsigned"
 _QUANTITY = (
-    *("unit", "long_name", "standard_name", "cell_methods", "flag_", "descriptions"),
-    *("scale_factor", "add_offset", "scales", "offsets", "ancillary_variables"),
+    r"(.*_)?units?|(long|standard)_name|cell_methods|flag_(values|masks|meanings)|descriptions"
+    r"|scale_factor|add_offset|scales|offsets|ancillary_variables"
 )
 
 
@@ -68,16 +69,22 @@ def no_data(attrs: Attributes) -> tuple[float, ...]:
 
 def still_true(attrs: Attributes, is_same_quantity: bool, missing: Any = None) -> dict[Any, Any]:
     """Keep the attributes that hold for a result. No data there is `missing`, if given."""
-    stale = _NUMBERS if is_same_quantity else _NUMBERS + _QUANTITY
-    kept = {key: value for key, value in attrs.items() if not str(key).lower().startswith(stale)}
+    stale = _NUMBERS if is_same_quantity else f"{_NUMBERS}|{_QUANTITY}"
+    kept = {key: value for key, value in attrs.items() if not re.fullmatch(stale, str(key).lower())}
     return kept | {key: missing for key in NO_DATA if key in attrs and missing is not None}
 
 
-def with_data(original: Any, data: Any, dims: list[Hashable], attrs: Attributes) -> Any:
+def with_data(
+    original: Any, data: Any, dims: list[Hashable], is_same_quantity: bool, missing: float
+) -> Any:
     """Label a result like the original, along the dimensions that they share."""
+    attrs = still_true(original.attrs, is_same_quantity, missing)
     coords = {name: c for name, c in original.coords.items() if set(c.dims) <= set(dims)}
     result = type(original)(data, coords, dims, attrs=attrs)
     result.name = original.name
     # The rest of an encoding would pack the result into the input's integers.
     result.encoding = {k: v for k, v in original.encoding.items() if k == "grid_mapping"}
+    if missing == -1 and not attrs.keys() & NO_DATA:
+        # NaN speaks for itself, but a file of labels has to be told.
+        (result.attrs if "_FillValue" in original.encoding else result.encoding)["_FillValue"] = -1
     return result

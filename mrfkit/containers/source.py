@@ -102,15 +102,15 @@ class Source:
         original = self.original
         if "k" in axes and "class" in original.coords:
             original = original.drop_vars("class")
-        attrs = labelled.still_true(original.attrs, output.kind == "values", output.missing)
-        result = labelled.with_data(original, array, [names[a] for a in axes], attrs)
+        dims, is_same_quantity = [names[a] for a in axes], output.kind == "values"
+        result = labelled.with_data(original, array, dims, is_same_quantity, output.missing)
         return result.assign_coords({"class": output.classes}) if "k" in axes else result
 
 
 def _masked(array: Any, missing: float) -> Any:
     if is_lazy(array):
         return array.map_blocks(_masked, missing, meta=np.ma.masked_array(array._meta))
-    return np.ma.masked_array(array, (array != array) | (array == missing))
+    return np.ma.masked_array(array, (array != array) | (array == missing), fill_value=missing)
 
 
 def _numbers(item: Any, name: str) -> Any:

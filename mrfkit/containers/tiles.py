@@ -1,5 +1,6 @@
 """Work on lazy data as Dask graphs: large scenes in overlapping tiles, small ones whole."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from scipy import ndimage
 
 from mrfkit.component import Array
+from mrfkit.compute import thread_count, threads
 from mrfkit.containers.scene import TILE, WHOLE, Scene, ready
 from mrfkit.image import Coarse, Image
 
@@ -18,6 +20,8 @@ from mrfkit.image import Coarse, Image
 _ALIGNED = 8
 # A tile is at least this many halos across, or the halos would be most of the work.
 _HALOS = 16
+# In a plane, larger tiles than this gain little, and leave threads idle at the end.
+_USUAL = 1024
 
 
 def in_tiles(
@@ -35,6 +39,9 @@ def in_tiles(
     depth = {axis: halo for axis, edge in enumerate(edges) if len(edge) > 2}
     backdrop = scene.later(Coarse.of, scene.overview(), scene.shape) if fills and depth else None
     arrays, read = scene.arrays, scene.reader
+    share = _threads_each(
+        math.prod(map(len, chunks)) * math.prod(scene.stack.shape[: len(scene.index)])
+    )
     if scene.size * scene.n_channels > WHOLE:
         # Dask would hold every chunk that the settings depend on until the tiles have used it.
         backdrop, *settings = ready([backdrop, *settings])
@@ -50,7 +57,8 @@ def in_tiles(
         if backdrop is not None:
             image = _propped(image, backdrop, halo // 2)
         inside = tuple(slice(a - o, b - o) for (a, b), o in zip(spans, origin, strict=True))
-        return np.ascontiguousarray(function(image, *settings)[inside])
+        with threads(share):
+            return np.ascontiguousarray(function(image, *settings)[inside])
 
     shared = dask.delayed(list)([_opaque(item) for item in (function, backdrop, *settings)])
     meta = np.empty((0,) * (ndim + 1), result[1])
@@ -69,7 +77,7 @@ def in_blocks(
     whole = (*chunks, *[-1] * (len(first.shape) + 1))
     stacks = [da.asarray(scene.stack).rechunk(whole) for scene in scenes]
     blanks = [Scene(None, (), s.spacing, s.no_data, s.name) for s in scenes]
-    names = list(first.extras)
+    names, share = list(first.extras), _threads_each(stacks[0].npartitions)
 
     def block(function: Callable[[Scene], Array], *parts: Array) -> Array:
         def scene(index: tuple[int, ...]) -> Scene:
@@ -79,12 +87,18 @@ def in_blocks(
             )
             return replace(own, extras=dict(zip(names, others, strict=True)))
 
-        done = np.stack([function(scene(index)) for index in np.ndindex(parts[0].shape[:lead])])
+        with threads(share):
+            done = np.stack([function(scene(i)) for i in np.ndindex(parts[0].shape[:lead])])
         return done.reshape(*parts[0].shape[:-1], result[0])
 
     meta = np.empty((0,) * (first.stack.ndim), result[1])
     shape = (*stacks[0].chunks[:-1], result[:1])
     return da.map_blocks(block, _opaque(function), *stacks, chunks=shape, meta=meta, token="mrfkit")
+
+
+def _threads_each(n_tasks: int) -> int:
+    """Dask runs tasks side by side, so one gets threads of its own only if there are few."""
+    return max(thread_count() // n_tasks, 1)
 
 
 def _opaque(item: Any) -> Any:
@@ -93,15 +107,18 @@ def _opaque(item: Any) -> Any:
 
 
 def _edges(scene: Scene, halo: int, planes: int) -> list[list[int]]:
-    """Cut each axis near the user's chunks, as far as the bounds on a tile allow."""
-    room, sides = TILE / planes, {}
+    """Cut each axis evenly, into about the user's chunks as far as the bounds on a tile allow."""
+    room, edges = TILE / planes, [[0, n] for n in scene.shape]
     by_length = np.argsort(scene.shape, kind="stable")
     for left, axis in zip(range(len(by_length), 0, -1), by_length, strict=True):
-        n, most = scene.shape[axis], room ** (1 / left) + 0.01
-        side = max(min(max(max(scene.arrays[0].chunks[axis]), _HALOS * halo), most), 2 * halo)
-        sides[axis] = n if side + halo > n else max(int(side) // _ALIGNED, 1) * _ALIGNED
-        room /= sides[axis]
-    return [[*range(0, max(n - halo, 1), sides[axis]), n] for axis, n in enumerate(scene.shape)]
+        n, chunk = scene.shape[axis], max(scene.arrays[0].chunks[axis])
+        wanted = max(min(chunk, _USUAL ** (2 / len(by_length)) * 1.001), _HALOS * halo)
+        count = min(
+            math.ceil(n / min(wanted, room ** (1 / left))), max(n // (halo + 2 * _ALIGNED), 1)
+        )
+        edges[axis] = [*(n * i // count // _ALIGNED * _ALIGNED for i in range(count)), n]
+        room /= n / count
+    return edges
 
 
 def _propped(image: Image, backdrop: Coarse, reach: int) -> Image:

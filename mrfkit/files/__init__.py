@@ -13,7 +13,7 @@ from mrfkit.atomic import check_free, draft_of
 from mrfkit.files.lazy import reading, serially
 from mrfkit.files.picture import Picture
 
-__all__ = ["Picture", "check_writable", "format_of", "losses", "read", "suited", "write"]
+__all__ = ["Picture", "check_writable", "format_of", "loses_place", "read", "suited", "write"]
 
 #: Files that declare more values than this are refused, or pixels if they are decoded whole.
 MAX_VALUES, MAX_PIXELS = 2**32, 2**29
@@ -36,11 +36,11 @@ class Format:
         return import_module(f"mrfkit.files.{self.module}")
 
 
-_CF = ("no data", "packing", "georeferencing", "several images")
+_CF = ("no data", "packing", "georeferencing", "several images", "range")
 _TIFF = Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), ("no data", "alpha", "several images"))
 _GEOTIFF = Format("GeoTIFF", "geotiff", (), (*_CF[:3], "alpha"), extra="geotiff")
 _ZARR = Format("Zarr", "stores", (".zarr",), _CF)
-_NIFTI = Format("NIfTI", "nifti", (".nii",), ("packing", "affine"), extra="nifti")
+_NIFTI = Format("NIfTI", "nifti", (".nii",), ("packing",), extra="nifti")
 FORMATS = (
     Format("PNG", "png", (".png",), ("no data", "alpha"), MAX_PIXELS),
     Format("JPEG", "jpeg", (".jpg", ".jpeg"), ("no data",), MAX_PIXELS),
@@ -74,19 +74,36 @@ def read(path: Path, limit: int | None = None) -> list[Picture]:
 
 
 def suited(picture: Picture, target: Path) -> Picture:
-    """Unpack to floats with NaN, if the target cannot say what the stored numbers mean."""
+    """Restate the gaps and the packing in a way that the target can declare."""
     kind = format_of(target, [picture])
-    marks = np.count_nonzero(np.isfinite(picture.nodata))
-    room = np.inf if kind.name == picture.format else "no data" in kind.holds
-    is_lost = marks > room or (picture.is_packed and "packing" not in kind.holds)
+    if picture.alpha is not None and "alpha" not in kind.holds:
+        opaque = picture.alpha == picture.opaque
+        if opaque.all():
+            picture = replace(picture, alpha=None)
+        elif kind.name != "JPEG" and (opaque | (picture.alpha == 0)).all():
+            return replace(picture.unpacked(), values=picture.data(), alpha=None)
+    is_marked = np.isfinite(picture.nodata).any()
+    is_ranged = picture.limits is not None and picture.format != _GEOTIFF.name
+    if is_ranged and "range" not in kind.holds:
+        picture = picture.marked_alike() if is_marked else picture.unpacked()
+    elif kind.name != picture.format:
+        picture = picture.marked_alike()
+    is_lost = (is_marked and "no data" not in kind.holds) or (
+        picture.is_packed and "packing" not in kind.holds
+    )
     return picture.unpacked() if is_lost else picture
 
 
-def losses(picture: Picture, target: Path) -> list[str]:
-    """Name what places the picture in the world, and will not be in the target."""
-    traits = {"georeferencing": picture.place, "affine": picture.format == _NIFTI.name}
-    holds = format_of(target, [picture]).holds
-    return [trait for trait, has in traits.items() if has and trait not in holds]
+def loses_place(source: Path, picture: Picture, target: Path) -> bool:
+    """Tell whether georeferencing or an affine will be left behind."""
+    kind = format_of(target, [picture])
+    if picture.place:
+        return "georeferencing" not in kind.holds
+    is_same = kind.name == picture.format or (
+        "range" in kind.holds and picture.format in ("NetCDF", "Zarr")
+    )
+    sidecars = (source.with_suffix(suffix) for suffix in (".pgw", ".jgw", ".wld"))
+    return (picture.is_located and not is_same) or any(path.exists() for path in sidecars)
 
 
 def check_writable(path: Path, pictures: Sequence[Picture], overwrite: bool) -> None:
@@ -108,5 +125,10 @@ def check_writable(path: Path, pictures: Sequence[Picture], overwrite: bool) -> 
 def write(path: Path, pictures: Sequence[Picture], overwrite: bool = False) -> None:
     """Write a file whole or not at all."""
     check_writable(path, pictures, overwrite)
+    is_replaced = path.exists()
     with draft_of(path, overwrite) as draft, serially():
         format_of(path, pictures).load().write(draft, pictures)
+    if is_replaced and format_of(path) is _TIFF:
+        # GDAL would go on showing the old file's overviews and statistics.
+        for suffix in (".ovr", ".msk", ".aux.xml"):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)

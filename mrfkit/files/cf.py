@@ -9,8 +9,7 @@ import numpy as np
 import xarray as xr
 
 from mrfkit.containers import labelled
-from mrfkit.containers.scene import TILE
-from mrfkit.files.lazy import check_size, load
+from mrfkit.files.lazy import CHUNK, check_size, load
 from mrfkit.files.picture import Picture, Place
 
 #: Nothing is decoded, so that whatever is not restored goes back exactly as it was.
@@ -21,8 +20,10 @@ RAW: dict[str, Any] = {
     "cache": False,
 }
 _DIMENSIONS = {"n": "image", "t": "time", "z": "z", "y": "y", "x": "x", "c": "band"}
-# What NetCDF leaves in floats that were never written.
-_UNWRITTEN = 9.969209968386869e36
+# What NetCDF leaves in values that were never written. Bytes are exempt.
+_UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 2**32 - 1} | dict.fromkeys(
+    ("f4", "f8"), 9.969209968386869e36
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,11 @@ def read(path: Path, groups: dict[str, xr.Dataset], limit: int, version: Any) ->
 
 
 def _is_image(array: xr.DataArray, dataset: xr.Dataset) -> bool:
-    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
+    links = ("bounds", "ancillary_variables", "cell_measures", "formula_terms")
+    attrs = [variable.attrs for variable in dataset.variables.values()]
+    linked = " ".join(str(each.get(key, "")) for each in attrs for key in links).split()
     role = str(array.attrs.get("standard_name", array.name)).lower()
-    is_place = array.name in bounds or role in ("lat", "lon", "latitude", "longitude")
+    is_place = array.name in linked or role in ("lat", "lon", "latitude", "longitude")
     is_flag = "flag_values" in array.attrs or "flag_masks" in array.attrs
     return (
         array.ndim > 1
@@ -78,18 +81,20 @@ def _picture(path: Path, array: xr.DataArray, native: Native, limit: int) -> Pic
     scale, offset = (
         float(np.ravel(attrs.get(k, v))[0]) for k, v in (("scale_factor", 1), ("add_offset", 0))
     )
-    is_unmarked = (
-        "_FillValue" not in attrs and values.dtype.kind == "f" and isinstance(native.version, str)
-    )
+    unwritten = _UNWRITTEN.get(values.dtype.str[1:]) if isinstance(native.version, str) else None
+    is_unmarked = "_FillValue" not in attrs and unwritten is not None
     return Picture(
         values,
         axes,
-        nodata=labelled.no_data(attrs) or (_UNWRITTEN,) * is_unmarked,
+        nodata=labelled.no_data(attrs)
+        or labelled.no_data({"_FillValue": unwritten} if is_unmarked else {}),
         limits=_limits(attrs, values.dtype, scale, offset),
         scale=scale,
         offset=offset,
         steps=labelled.steps(array, axes),
         place=_place(array, axes, native.groups[native.group]),
+        is_located="grid_mapping" in attrs
+        or any(c.ndim > 1 or str(c.name).startswith("lat") for c in array.coords.values()),
         name=f"{native.group}/{native.name}".lstrip("/"),
         native=native,
     )
@@ -132,9 +137,11 @@ def _place(array: xr.DataArray, axes: str, dataset: xr.Dataset) -> Place | None:
         text = mapping.get("GeoTransform")
         return Place(crs, tuple(map(float, text.split()))) if text else None
     crs = crs or ("EPSG:4326" if str(dims[0]).lower().startswith("lon") else None)
-    if not (crs or mapping):
+    if not crs and "GeoTransform" not in mapping:
         return None
-    x, y = (array[dim].to_numpy().astype(float) for dim in dims)
+    is_km = str(array[dims[0]].attrs.get("units")).lower() in ("km", "kilometer", "kilometre")
+    factor = 1e3 if is_km and "kilomet" not in str(crs).lower() else 1
+    x, y = (factor * array[dim].to_numpy().astype(float) for dim in dims)
     dx, dy = np.diff(x).mean(), np.diff(y).mean()
     if not (np.allclose(np.diff(x), dx, 0.05, 0) and np.allclose(np.diff(y), dy, 0.05, 0)):
         return None
@@ -155,7 +162,7 @@ def datasets(pictures: Sequence[Picture], kind: str) -> dict[str, xr.Dataset]:
         for name, variable in dataset.variables.items():
             if "_FillValue" not in variable.attrs:
                 variable.encoding["_FillValue"] = None
-            if variable.size > TILE and variable.chunks is None and variable.dtype.kind != "O":
+            if variable.size > CHUNK and variable.chunks is None and variable.dtype.kind != "O":
                 dataset[name] = variable.chunk("auto")
     return groups
 
@@ -163,8 +170,13 @@ def datasets(pictures: Sequence[Picture], kind: str) -> dict[str, xr.Dataset]:
 def _like(original: xr.Variable, picture: Picture) -> xr.Variable:
     attrs = original.attrs
     if not picture.n_classes:
-        stale = ("actual_", "statistics_")
+        stale = ("actual_range", "statistics_")
         kept = {k: v for k, v in attrs.items() if not str(k).lower().startswith(stale)}
+        is_new = picture.nodata and not labelled.no_data(attrs)
+        if is_new and picture.nodata[0] not in _UNWRITTEN.values():
+            kept["_FillValue"] = np.array(picture.nodata[0], picture.values.dtype).astype(
+                original.dtype
+            )[()]
         if picture.values.dtype.kind == "f" and original.dtype.kind != "f":  # It was unpacked.
             kept = labelled.still_true(attrs, True, np.nan)
             kept = {k: v for k, v in kept.items() if k not in ("scale_factor", "add_offset")}

@@ -69,6 +69,8 @@ def _described(file: Any, values: Any) -> Picture:
     profile, transform = dict(file.profile), file.transform
     profile |= {"gcps": file.gcps[0], "crs": file.gcps[1]} if file.gcps[0] else {}
     profile |= {"rpcs": file.rpcs} if file.rpcs else {}
+    predictor = file.tags(ns="IMAGE_STRUCTURE").get("PREDICTOR")
+    profile |= {"predictor": int(predictor)} if predictor else {}
     bits = int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))
     profile |= {"nbits": bits} if bits else {}
     native = _Native(
@@ -91,10 +93,13 @@ def _described(file: Any, values: Any) -> Picture:
         limits=(0, 2**bits - 1) if bits and values.dtype.kind == "u" else None,
         scale=scale,
         offset=offset,
-        steps={axis: (size, unit) for axis, size in zip("xy", file.res, strict=True)},
+        steps={}
+        if transform.is_identity
+        else {axis: (size, unit) for axis, size in zip("xy", file.res, strict=True)},
         place=None
         if transform.is_identity
         else Place(file.crs and file.crs.to_wkt(), transform.to_gdal()),
+        is_located=bool(file.gcps[0] or file.rpcs),
         native=native,
     )
 
@@ -179,7 +184,7 @@ def _native_for(picture: Picture) -> _Native:
         profile.pop("photometric", None)
     if not picture.n_classes:
         return replace(native, profile=profile)
-    profile.pop("nbits", None)
+    profile = {key: value for key, value in profile.items() if key not in ("nbits", "predictor")}
     return _Native(profile, native.tags[:1], {}, native.overviews, False)
 
 

@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mrfkit.component import Array
-from mrfkit.containers.scene import TILE, is_lazy
+from mrfkit.containers.scene import is_lazy
 from mrfkit.image import Window
+
+#: An array of more values than this is lazy, in chunks of about as many.
+CHUNK = 2**20
 
 
 @contextmanager
@@ -23,7 +26,8 @@ def reading(path: Path, kind: str = "an image") -> Iterator[None]:
     except (ModuleNotFoundError, Unreadable):
         raise
     except Exception as error:
-        raise Unreadable(f"Cannot read {path} as {kind}: {error}") from error
+        cause = "it is truncated or damaged." if isinstance(error, LookupError) else error
+        raise Unreadable(f"Cannot read {path} as {kind}: {cause}") from error
 
 
 class Unreadable(ValueError):
@@ -46,7 +50,7 @@ def load(
     native = np.dtype(dtype).newbyteorder("=")
     if native.kind not in "biuf":
         raise ValueError(f"it holds values of type {native}, not real numbers.")
-    if math.prod(shape) <= TILE:
+    if math.prod(shape) <= CHUNK:
         return np.array(fetch(tuple(slice(0, n) for n in shape)), native)
     import dask.array as da
 
@@ -55,7 +59,7 @@ def load(
             window = tuple(slice(*span) for span in block_info[None]["array-location"])
             return np.array(fetch(window), native)
 
-    chunks = da.core.normalize_chunks("auto", shape, TILE * native.itemsize, native, stored)
+    chunks = da.core.normalize_chunks("auto", shape, CHUNK * native.itemsize, native, stored)
     return da.map_blocks(
         chunk, chunks=chunks, meta=np.empty((0,) * len(shape), native), dtype=native
     )
@@ -83,11 +87,11 @@ def serially() -> AbstractContextManager[Any]:
 def slabs(array: Any, rows: int = 1) -> Iterator[Array]:
     """Yield an array in C order, in pieces of bounded size whose first axis comes in `rows`."""
     each = math.prod(array.shape[1:])
-    if each > 4 * TILE and array.ndim > 2 and rows == 1:
+    if each > 16 * CHUNK and array.ndim > 2 and rows == 1:
         for part in array:
             yield from slabs(part)
         return
-    step = max(TILE // (each * rows), 1) * rows
+    step = max(4 * CHUNK // (each * rows), 1) * rows
     for start in range(0, len(array), step):
         yield np.ascontiguousarray(array[start : start + step])
 

@@ -1,6 +1,9 @@
 """NetCDF, through xarray and netCDF4."""
 
+import gc
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +19,19 @@ from mrfkit.files.picture import Picture
 def read(path: Path, limit: int) -> list[Picture]:
     with netCDF4.Dataset(path.absolute()) as file:
         version = file.data_model.replace("_OFFSET", "")
-    if version in ("NETCDF3_CLASSIC", "NETCDF3_64BIT"):
-        # netCDF4 reads zeros past the end of a file of these kinds, where SciPy refuses.
-        try:
-            netcdf_file(path, mmap=True).close()
-        except (ValueError, IndexError, TypeError):
-            raise ValueError("it is truncated.") from None
+    if version in ("NETCDF3_CLASSIC", "NETCDF3_64BIT") and _is_truncated(path):
+        raise ValueError("it is truncated.")
     return cf.read(path, xr.open_groups(path, engine="netcdf4", **cf.RAW), limit, version)
+
+
+def _is_truncated(path: Path) -> bool:
+    """netCDF4 reads zeros past the end of a classic file, where SciPy refuses."""
+    with warnings.catch_warnings(action="ignore"):
+        with suppress(ValueError, IndexError, TypeError):
+            netcdf_file(path, mmap=True).close()
+            return False
+        gc.collect()  # What SciPy half opened complains when it is collected.
+    return True
 
 
 def check(picture: Picture) -> None:

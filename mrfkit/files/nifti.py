@@ -33,7 +33,11 @@ def read(path: Path, limit: int) -> list[Picture]:
     unit = header.get_xyzt_units()[0].replace("unknown", "mm")
     steps = {a: (abs(float(n)), unit) for a, n in zip("xyz", header.get_zooms(), strict=False)}
     scale, offset = float(proxy.slope), float(proxy.inter)
-    return [Picture(values, axes, scale=scale, offset=offset, steps=steps, native=image)]
+    return [
+        Picture(
+            values, axes, scale=scale, offset=offset, steps=steps, is_located=True, native=image
+        )
+    ]
 
 
 def check(picture: Picture) -> None:
@@ -72,7 +76,17 @@ def _new(picture: Picture) -> Any:
     values = whole(picture.arranged(order[:count]).values)
     values = values.astype(np.int16) if picture.n_classes or values.dtype == bool else values
     sizes = [picture.metres(axis) for axis in "xyz"]
-    affine = np.diag([*(1e3 * size if size else 1 for size in sizes), 1])
+    ratios = dict(zip((a for a in picture.axes if a in "zyx"), picture.spacing, strict=True))
+    finest = 1e3 * min((size for size in sizes if size), default=1e-3)
+    affine = np.diag(
+        [
+            *(
+                1e3 * s if s else finest * ratios.get(a, 1)
+                for a, s in zip("xyz", sizes, strict=True)
+            ),
+            1,
+        ]
+    )
     kind: Any = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
     image = kind(values, affine, dtype=values.dtype)
     image.header.set_xyzt_units("mm" if any(sizes) else "unknown")

@@ -32,6 +32,8 @@ class Picture:
         A value is `offset` + `scale` × the stored number.
     bits : int, optional
         The depth, if less than the type's. Under 8 bits, values are spread from 0 to 255.
+    is_located : bool
+        Whether its own format says where it lies, even if not as a `place`.
     n_classes : int
         Zero, unless the values are labels.
     native : object
@@ -48,6 +50,7 @@ class Picture:
     bits: int | None = None
     steps: Steps = field(default_factory=dict)
     place: Place | None = None
+    is_located: bool = False
     icc_profile: bytes | None = None
     name: str = ""
     n_classes: int = 0
@@ -61,6 +64,11 @@ class Picture:
     @property
     def spacing(self) -> tuple[float, ...]:
         return relative_spacing(self.steps, self.axes)
+
+    @property
+    def opaque(self) -> Any:
+        dtype = self.alpha.dtype
+        return dtype.type(np.iinfo(dtype).max if dtype.kind in "iu" else 1)
 
     def size(self, axis: str) -> int:
         return int(self.values.shape[self.axes.index(axis)]) if axis in self.axes else 1
@@ -90,6 +98,14 @@ class Picture:
             self, values=values, nodata=(), limits=None, scale=1.0, offset=0.0, bits=None
         )
 
+    def marked_alike(self) -> "Picture":
+        """Give every gap the first number that means no data, since most formats declare one."""
+        marks = [value for value in self.nodata if np.isfinite(value)]
+        if not marks or (len(self.nodata) == 1 and not self.limits):
+            return self
+        values = np.where(self._absent(), self.values.dtype.type(marks[0]), self.values)
+        return replace(self, values=values, nodata=(marks[0],))
+
     def restored(self, result: Any) -> "Picture":
         """Store a result as the input was stored. Pixels that it lacks stay as they were."""
         absent, dtype = self._absent(), self.values.dtype.newbyteorder("=")
@@ -104,14 +120,16 @@ class Picture:
         alpha = self.alpha
         if alpha is not None:
             is_filled = (alpha == 0) & ~lacking.any(self._bands, keepdims=True)
-            opaque = np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 1
-            alpha = np.where(is_filled, alpha.dtype.type(opaque), alpha)
+            alpha = np.where(is_filled, self.opaque, alpha)
         return replace(self, values=np.where(kept, self.values, stored).astype(dtype), alpha=alpha)
 
     def labelled(self, labels: Any, n_classes: int) -> "Picture":
         """Hold labels, with −1 for no data, along the same axes and in the same place."""
         values = labels.astype(np.min_scalar_type(-n_classes), copy=False)
-        same = {key: getattr(self, key) for key in ("steps", "place", "name", "format", "native")}
+        same = {
+            key: getattr(self, key)
+            for key in ("steps", "place", "is_located", "name", "format", "native")
+        }
         values = np.expand_dims(values, self._bands) if self._bands else values
         return Picture(values, self.axes, nodata=(-1,), n_classes=n_classes, **same)
 

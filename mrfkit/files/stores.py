@@ -1,6 +1,7 @@
 """Zarr: an xarray dataset, an OME-Zarr image, or a bare array."""
 
 import copy
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ class _Native:
     array: Any
     #: The attributes of an OME-Zarr image's group.
     ome: dict[str, Any] | None = None
+    #: The folder of the segmentations that go with that image.
+    labels: Path | None = None
 
 
 def is_store(path: Path) -> bool:
@@ -36,6 +39,8 @@ def read(path: Path, limit: int) -> list[Picture]:
         return [_picture(path, node, limit)]
     attrs = node.attrs.asdict()
     if "multiscales" not in attrs.get("ome", attrs):
+        if bare := [name for name, array in node.arrays() if array.ndim and not _names(array)]:
+            raise ValueError(f"its arrays name no dimensions. Give one, such as {path / bare[0]}.")
         groups = xr.open_groups(path, engine="zarr", consolidated=False, **cf.RAW)
         return cf.read(path, groups, limit, node.metadata.zarr_format)
     image = attrs.get("ome", attrs)["multiscales"][0]
@@ -44,14 +49,24 @@ def read(path: Path, limit: int) -> list[Picture]:
     axes = "".join(letter_of(axis["name"], {}) for axis in image["axes"])
     sizes = zip(axes, finest["coordinateTransformations"][0]["scale"], image["axes"], strict=True)
     steps = {a: (size, axis.get("unit", "")) for a, size, axis in sizes if a in "zyx"}
-    return [replace(picture, axes=axes, steps=steps, native=replace(picture.native, ome=attrs))]
+    return [
+        replace(
+            picture,
+            axes=axes,
+            steps=steps,
+            native=_Native(
+                picture.native.array, attrs, path / "labels" if "labels" in node else None
+            ),
+        )
+    ]
 
 
 def _picture(path: Path, array: Any, limit: int) -> Picture:
     check_size(array.shape, limit)
     axes = "".join(letter_of(name, {}) for name in _names(array) or "?" * array.ndim)
     values = load(path, array.__getitem__, array.shape, array.dtype, array.chunks)
-    nodata = labelled.no_data(array.attrs.asdict())
+    # A fill value of zero is only the default, and zero is ordinary data.
+    nodata = labelled.no_data({"fill_value": array.fill_value or None} | array.attrs.asdict())
     return Picture(values, "yx" if axes == "??" else axes, nodata=nodata, native=_Native(array))
 
 
@@ -87,6 +102,7 @@ def _write_array(path: Path, picture: Picture, native: _Native) -> None:
     values = picture.arranged("".join(picture.axes[i] for i in kept)).values
     attrs = labelled.still_true(original.attrs.asdict(), not is_labels, -1 if is_labels else None)
     options = {"zarr_format": version, "attributes": attrs}
+    options["fill_value"] = -1 if is_labels else original.fill_value
     if names:
         owner, key = (attrs, "_ARRAY_DIMENSIONS") if version == 2 else (options, "dimension_names")
         owner[key] = [names[i] for i in kept]
@@ -97,6 +113,8 @@ def _write_array(path: Path, picture: Picture, native: _Native) -> None:
         if is_labels:
             described.pop("omero", None)
         zarr.create_group(path, zarr_format=version, attributes=group)
+        if not is_labels and native.labels:
+            shutil.copytree(native.labels, path / "labels")
         name = described["multiscales"][0]["datasets"][0]["path"]
         encoding = {"name": "v2" if version == 2 else "default", "separator": "/"}
         options |= {"name": name, "chunk_key_encoding": encoding}

@@ -92,6 +92,8 @@ class BetaDisplay(Display):
     Parameters
     ----------
     betas, scores : array-like of float
+    used : float, optional
+        The estimator's own β, to mark.
 
     Attributes
     ----------
@@ -108,9 +110,10 @@ class BetaDisplay(Display):
     1
     """
 
-    def __init__(self, betas: ArrayLike, scores: ArrayLike) -> None:
+    def __init__(self, betas: ArrayLike, scores: ArrayLike, used: float | None = None) -> None:
         self.betas = np.asarray(betas, dtype=float)
         self.scores = np.asarray(scores, dtype=float)
+        self.used = used
 
     @classmethod
     def from_estimator(
@@ -131,7 +134,9 @@ class BetaDisplay(Display):
         if betas is None:
             betas = (fitted(None).prior_.beta or 0.1) * 2 ** np.linspace(-2, 2, 9)
         score = check_scoring(estimator, scoring)
-        return cls(betas, [score(fitted(float(beta)), X, y) for beta in np.ravel(betas)]).plot(ax)
+        scores = [score(fitted(float(beta)), X, y) for beta in np.ravel(betas)]
+        used = getattr(getattr(estimator, "prior_", None), "beta", None)
+        return cls(betas, scores, used if isinstance(used, int | float) else None).plot(ax)
 
     @classmethod
     def from_search(cls, search: Any, *, param: str = "prior__beta", ax: Any = None) -> Self:
@@ -147,6 +152,8 @@ class BetaDisplay(Display):
         (self.line_,) = ax.plot(self.betas[order], self.scores[order], ".-")
         label = f"best: β = {self.betas[best]:.3g}"
         ax.plot(self.betas[best], self.scores[best], "o", mec="black", label=label)
+        if self.used is not None:
+            ax.axvline(self.used, color="grey", ls="--", label=f"in use: β = {self.used:.3g}")
         ax.set(xlabel="β", ylabel="Score")
         ax.legend()
         return self

@@ -40,7 +40,7 @@ class Prior(Component):
     models: ClassVar[str] = "labels"
 
     def check(self) -> None:
-        if np.ndim(beta := getattr(self, "beta", None)) == 0:
+        for beta in np.ravel(np.array(getattr(self, "beta", None), dtype=object)):
             check_positive("beta", beta, zero=True)
 
     def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:

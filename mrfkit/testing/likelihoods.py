@@ -61,7 +61,7 @@ def check_likelihood(
 
 
 def _check_elementwise(likelihood: Likelihood, levels: Array) -> None:
-    y = np.rint(np.linspace(*levels, 5))[:, None]
+    y = np.rint(np.linspace(levels[0], levels[1], 5))[:, None]
     given = y.copy(), levels.copy()
     with np.errstate(all="ignore"):
         together = np.asarray(likelihood.logpdf(*given))

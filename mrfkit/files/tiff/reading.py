@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,10 @@ def _open(path: Path) -> Iterator[Any]:
 def is_georeferenced(path: Path) -> bool:
     with _open(path) as file:
         is_tagged = any(code in file.pages.first.tags for code in _GEO_TAGS)
-    return is_tagged or path.with_suffix(".tfw").exists()
+        has_mask = any(page.keyframe.is_mask for page in islice(file.pages, 2))
+        is_plain = not (file.is_ome or file.is_imagej)
+    sidecars = path.with_suffix(".tfw"), path.with_name(f"{path.name}.aux.xml")
+    return is_tagged or has_mask or (is_plain and any(sidecar.exists() for sidecar in sidecars))
 
 
 def read(path: Path, limit: int) -> list[Picture]:
@@ -95,7 +99,7 @@ def _picture(path: Path, file: Any, group: str, number: int) -> Picture:
         return replace(picture, native=native, steps=_steps(file, page, number))
     picture = Picture(
         _values(path, file, group, number),
-        _axes(letters),
+        "?" * len(letters) if _is_unclear(file, part) else _axes(letters),
         nodata=(float(page.nodata),) if NODATA_TAG in page.tags else (),
         steps=_steps(file, page, number),
         icc_profile=page.tags.valueof("InterColorProfile"),
@@ -103,9 +107,20 @@ def _picture(path: Path, file: Any, group: str, number: int) -> Picture:
         native=native,
     )
     picture = _as_shown(picture, page, is_measured=file.is_ome or file.is_imagej)
+    if "?" in picture.axes:
+        return picture
     picture = picture.upright(page.tags.valueof("Orientation", 1))
-    has_alpha = page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,)
+    # tifffile saves any stack of four planes as RGBA, unless it is told otherwise.
+    is_stack = file.is_shaped and letters[-1] != "S"
+    has_alpha = page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,) and not is_stack
     return picture.with_alpha_apart() if has_alpha else picture
+
+
+def _is_unclear(file: Any, part: Any) -> bool:
+    """tifffile saves an array whose channels are last as many narrow pages, and names no axis."""
+    return bool(
+        file.is_shaped and part.axes[-3:] == "QYX" and 4 * part.shape[-1] <= min(part.shape[-3:-1])
+    )
 
 
 def _axes(letters: str) -> str:

@@ -10,8 +10,8 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from mrfkit.component import Array
-from mrfkit.containers.scene import TILE, is_lazy
-from mrfkit.files.lazy import slabs
+from mrfkit.containers.scene import is_lazy
+from mrfkit.files.lazy import CHUNK, slabs
 from mrfkit.files.picture import Picture
 from mrfkit.files.tiff import ome
 from mrfkit.files.tiff.reading import NODATA_TAG, Native, inverted
@@ -30,9 +30,11 @@ def check(picture: Picture) -> None:
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
     wants_ome = ".ome." in path.name.lower()
-    pictures = [p if isinstance(p.native, Native) else _adopted(p, wants_ome) for p in pictures]
+    pictures = [_laid_out(picture, wants_ome) for picture in pictures]
     first = pictures[0].native
-    is_big = sum(picture.values.nbytes for picture in pictures) > 2**31
+    is_big = (
+        sum(picture.values.nbytes for picture in pictures) > 2**31 or path.suffix.lower() == ".btf"
+    )
     kind = first.file | ({"bigtiff": True} if is_big and not first.file["imagej"] else {})
     with tifffile.TiffWriter(path, **kind) as writer:
         for picture in pictures:
@@ -41,6 +43,22 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
         indices, written = [p.native.index for p in pictures], str(tifffile.tiffcomment(path))
         xml = ome.grafted(first.ome_xml, written, indices, bool(pictures[0].n_classes))
         tifffile.tiffcomment(path, xml)
+
+
+def _laid_out(picture: Picture, wants_ome: bool) -> Picture:
+    native = picture.native
+    if not isinstance(native, Native) or (wants_ome and not native.file["ome"]):
+        return _adopted(picture, wants_ome)
+    # The user may have named the axes anew.
+    pairs = list(zip(native.letters, picture.axes, strict=False))
+    letters = "".join(
+        a.upper().replace("N", "I") if old in "SQI" and a != "c" else old for old, a in pairs
+    )
+    if len(set(letters)) < len(letters):
+        return picture
+    is_unmixed = "S" in letters or "S" not in native.letters[: len(pairs)]
+    page = native.page if is_unmixed else native.page | {"photometric": None}
+    return replace(picture, native=replace(native, letters=letters, page=page))
 
 
 def _adopted(picture: Picture, wants_ome: bool) -> Picture:
@@ -64,6 +82,7 @@ def _for_labels(picture: Picture) -> Picture:
     """Drop the channel axis, and all that describes grey levels."""
     native, axes = picture.native, picture.axes
     letters = "".join(letter for letter, a in zip(native.letters, axes, strict=False) if a != "c")
+    letters = letters if "YX" in letters else "Q" * (len(letters) - 2) + "YX"
     stale = ("photometric", "extrasamples", "colormap")
     page = {key: value for key, value in native.page.items() if key not in stale}
     page["metadata"] = {k: v for k, v in page.get("metadata", {}).items() if k not in _DISPLAY}
@@ -98,7 +117,8 @@ def _write_series(writer: Any, picture: Picture) -> None:
     if is_lazy(values):
         planes = _planes(values, letters.index("Y"))
         is_large = (
-            values[(0,) * letters.index("Y")].size > TILE and not picture.native.file["imagej"]
+            values[(0,) * letters.index("Y")].size > 16 * CHUNK
+            and not picture.native.file["imagej"]
         )
         options["tile"] = (_SIDE, _SIDE) if is_large else None
         data = _tiles(planes) if is_large else _pages(values, letters)
