@@ -93,6 +93,11 @@ def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     return list(current[0].map(function, items))
 
 
+def in_pieces(function: Callable[[slice], Array], size: int) -> Array:
+    """Join the results for slices of a flat array, each small enough to stay in the cache."""
+    return np.concatenate(each(function, (slice(i, i + 2**15) for i in range(0, size, 2**15))))
+
+
 def in_bands(function: Callable[[int, int], Result], n_rows: int, size: int) -> list[Result]:
     """Call `function(first, last)` on bands of rows that hold `size` elements in all."""
     current = _pool.get()

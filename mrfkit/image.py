@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from mrfkit.component import Array
@@ -97,6 +99,23 @@ def smooth_fill(image: Image) -> Array:
     return np.where(
         image.valid[..., None], image.values, centre + (total + 0.01 * wide) / (support + 0.01)
     )
+
+
+def median_of_nine(values: Array) -> Array:
+    """Take each 3×3 median in the planes of (..., n_channels), far faster than ndimage does."""
+
+    def middle(a: Array, b: Array, c: Array) -> Array:
+        return np.asarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
+
+    def threes(array: Array, axis: int) -> Array:
+        return np.moveaxis(sliding_window_view(array, 3, axis), -1, 0)
+
+    planes = values.reshape(-1, *(1, *values.shape)[-3:])
+    a, b, c = threes(np.pad(planes, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge"), 1)
+    # With each column sorted, the median is the middle of three candidates.
+    low = reduce(np.maximum, threes(reduce(np.minimum, (a, b, c)), 2))
+    high = reduce(np.minimum, threes(reduce(np.maximum, (a, b, c)), 2))
+    return middle(low, middle(*threes(middle(a, b, c), 2)), high).reshape(values.shape)
 
 
 def block_sums(array: Array, side: int) -> Array:

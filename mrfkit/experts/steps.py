@@ -53,12 +53,12 @@ class Weights:
         return np.array(result, np.float32)
 
 
-def _places(shape: tuple[int, ...], dilation: int) -> list[Array]:
+def _places(shape: tuple[int, ...], dilation: int, stride: int = STRIDE) -> list[Array]:
     """Index the rows, and the columns, of each clique. The image is mirrored at its borders."""
     tables = []
     for n in shape[-2:]:
         places = (
-            np.arange(0, n + 1, STRIDE)[:, None]
+            np.arange(0, n + stride - 1, stride)[:, None]
             + dilation * np.arange(SIDE)
             - (7 * dilation + 1) // 2
         )
@@ -73,10 +73,10 @@ def cosines() -> Array:
     return np.asarray(np.kron(line, line) * (np.arange(WIDTH) > 0), np.float32)
 
 
-def hints_from(guide: Array) -> Array:
+def hints_from(guide: Array, stride: int = STRIDE) -> Array:
     """Describe each clique of restored planes (n, height, width), for guided weights."""
     return _strengths(
-        _cut(guide, *_places(guide.shape, 1)) @ cosines(), np.full(WIDTH, 1.5, np.float32)
+        _cut(guide, *_places(guide.shape, 1, stride)) @ cosines(), np.full(WIDTH, 1.5, np.float32)
     )
 
 
@@ -86,13 +86,17 @@ def descend(
     sensitivities: Array,
     tape: list[tuple[Array, ...]] | None = None,
     hints: Array | None = None,
+    stride: int = STRIDE,
 ) -> Array:
-    """Restore planes (n, height, width). A `tape` collects what `gradient` needs."""
+    """Restore planes (n, height, width). A `tape` collects what `gradient` needs.
+
+    Twice the usual `stride` takes a quarter of the time, and is good enough for a first estimate.
+    """
     x, state = y, None
     for (A, W, U, V, B, *G), (c, b), pull, dilation, sensitivity in zip(
         *weights.learned, weights.dilations, sensitivities, strict=True
     ):
-        rows, columns = _places(y.shape, dilation)
+        rows, columns = _places(y.shape, dilation, stride)
         z = x + pull * (y - x)
         cliques = _cut(z, rows, columns)
         responses = cliques @ A
@@ -107,7 +111,7 @@ def descend(
         pushes = _push(gates, b, responses, sensitivity)
         if tape is not None:
             tape.append((x, cliques, responses, strengths, state, gates, pushes))
-        x = _spread(z, pushes @ (-_SHARE * B), rows, columns)
+        x = _spread(z, pushes @ (-(stride**2 / WIDTH) * B), rows, columns)
     return x
 
 

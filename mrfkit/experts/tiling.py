@@ -19,7 +19,7 @@ _FED_BACK, _LEFT = np.float32(0.3), np.float32(0.38)
 
 
 def restore_planes(
-    weights: Weights, planes: Array, sensitivities: Array, guides: Array | None = None
+    weights: Weights, planes: Array, sensitivities: Array, stride: int, guides: Array | None = None
 ) -> Array:
     """Restore each of a stack of planes (n, height, width)."""
     result = np.empty_like(planes)
@@ -30,39 +30,47 @@ def restore_planes(
         window = np.s_[n : n + 1, top - up : bottom + _HALO, left - back : right + _HALO]
         y, hints = (
             planes[window],
-            None if guides is None else hints_from(np.ascontiguousarray(guides[window])),
+            None if guides is None else hints_from(np.ascontiguousarray(guides[window]), stride),
         )
+        if y.min() == y.max():  # A blank background stays as it is.
+            result[n, top:bottom, left:right] = y.flat[0]
+            return
         centre = np.median(y[0, ::8, ::8])
         x = (
-            descend(weights, np.ascontiguousarray(y - centre), sensitivities, None, hints)[0]
+            descend(weights, np.ascontiguousarray(y - centre), sensitivities, None, hints, stride)[
+                0
+            ]
             + centre
         )
         result[n, top:bottom, left:right] = x[up:, back:][: bottom - top, : right - left]
 
     def spans(n: int) -> list[tuple[int, int]]:
-        # Tiles start on even pixels, so that all share one grid of cliques.
+        # Tiles start on multiples of the stride, so that all share one grid of cliques.
         count = math.ceil(n / _TILE)
-        return list(pairwise([*(n * i // count // 2 * 2 for i in range(count)), n]))
+        return list(pairwise([*(n * i // count // stride * stride for i in range(count)), n]))
 
     with single_blas:
         each(restore, product(range(len(planes)), spans(planes.shape[1]), spans(planes.shape[2])))
     return result
 
 
-def restore_volume(weights: Weights, volume: Array, correlation: Array, is_solid: bool) -> Array:
+def restore_volume(
+    weights: Weights, volume: Array, correlation: Array, is_solid: bool, stride: int
+) -> Array:
     """Restore (depth, height, width), under noise of this autocorrelation within a plane."""
     for axis in np.flatnonzero(np.array(volume.shape[1:]) == 1):
         # A signal is mirrored into a plane, across which its noise repeats.
         correlation = np.take(correlation, [correlation.shape[axis] // 2] * _WIDEST, axis)
     sensitivities = weights.sensitivities(correlation)
     if len(volume) == 1:
-        return restore_planes(weights, volume, sensitivities)
+        return restore_planes(weights, volume, sensitivities, stride)
     if correlation.size > 1 or not is_solid or min(volume.shape) < 8:
-        return _in_slabs(weights, volume, sensitivities)
+        return _in_slabs(weights, volume, sensitivities, stride)
 
     def three_ways(y: Array) -> Array:
         ways = (
-            restore_planes(weights, np.moveaxis(y, axis, 0), sensitivities) for axis in range(3)
+            restore_planes(weights, np.moveaxis(y, axis, 0), sensitivities, stride)
+            for axis in range(3)
         )
         return np.asarray(sum(np.moveaxis(way, 0, axis) for axis, way in enumerate(ways)) / 3)
 
@@ -82,13 +90,15 @@ def is_solid(volume: Array, valid: Array) -> bool:
     return volume.ndim == 3 and detail(0) < 4 * max(detail(2), 0.05)
 
 
-def _in_slabs(weights: Weights, volume: Array, sensitivities: Array) -> Array:
+def _in_slabs(weights: Weights, volume: Array, sensitivities: Array, stride: int) -> Array:
     """Restore the cosine transforms of overlapping slabs, whose means hold most of the image."""
     depth = min(_DEPTH, len(volume))
     total, count = np.zeros_like(volume), np.zeros(len(volume), np.float32)
     for top in {*range(0, len(volume) - depth, max(depth // 2, 1)), len(volume) - depth}:
         slab = slice(top, top + depth)
-        waves = restore_planes(weights, fft.dct(volume[slab], axis=0, norm="ortho"), sensitivities)
+        waves = restore_planes(
+            weights, fft.dct(volume[slab], axis=0, norm="ortho"), sensitivities, stride
+        )
         total[slab] += fft.idct(waves, axis=0, norm="ortho")
         count[slab] += 1
     total /= count[:, None, None]

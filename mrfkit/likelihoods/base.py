@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from mrfkit.component import Array, Component, check_positive
+from mrfkit.compute import in_pieces
 from mrfkit.image import Image, thin
 from mrfkit.likelihoods.fitting import fit_to_classes, fit_to_plain_blocks
 from mrfkit.likelihoods.stabiliser import Stabiliser
@@ -55,6 +56,8 @@ class Likelihood(Component, ABC):
     has_levels: ClassVar[bool] = True
     #: True if it still holds for an image whose shading has been removed.
     allows_shading: ClassVar[bool] = False
+    #: True if the noise is added, and alike at all values.
+    is_additive: ClassVar[bool] = False
     #: True if `gaussianised` is exact, and needs no estimate of the image.
     is_gaussian: ClassVar[bool] = False
     #: True if `learn` wants the labels that were passed to `fit`.
@@ -156,31 +159,41 @@ class Likelihood(Component, ABC):
         there is zero on average if the pilot is right, so the result is unbiased.
         """
         # The extremes of a pilot are its worst errors, and may lie where the slope is unbounded.
-        x = pilot().astype(float)
-        x = np.clip(x, *np.quantile(thin(x.ravel(), 2**16), [0.03, 0.999]))
-        x = np.maximum(x, x.min() + 0.05 * (x.mean() - x.min()))
-        step = 1e-3 * (robust_spread(thin((y - x).ravel(), 2**16)) or 1.0)
-        x = np.where(self.finite_logpdf(y, x - step) > IMPOSSIBLE, x, x + 100 * step)
-        below, at, above = (self.finite_logpdf(y, x + k * step) for k in (-1, 0, 1))
-        defined = np.minimum(below, above) > IMPOSSIBLE
-        if defined.mean() < 0.5:
+        x, flat = pilot().astype(float).ravel(), y.ravel()
+        chosen = thin(np.arange(x.size), 2**14)
+        low, high = np.quantile(x[chosen], [0.03, 0.999])
+        np.clip(x, low + 0.05 * (x[chosen].clip(low, high).mean() - low), high, out=x)
+        step = 1e-3 * (robust_spread(flat[chosen] - x[chosen]) or 1.0)
+        x += 100 * step * (self.finite_logpdf(flat[chosen], x[chosen] - step) <= IMPOSSIBLE).any()
+
+        def slopes(where: Any) -> Array:
+            below, above = (self.finite_logpdf(flat[where], x[where] + k * step) for k in (-1, 1))
+            return np.where(np.minimum(below, above) > IMPOSSIBLE, (above - below) / (2 * step), 0)
+
+        below, at, above = (
+            self.finite_logpdf(flat[chosen], x[chosen] + k * step) for k in (-1, 0, 1)
+        )
+        defined = np.flatnonzero(np.minimum(below, above) > IMPOSSIBLE)
+        if len(defined) < len(chosen) / 2:
             raise ValueError(f"Most pixels are impossible under {self!r}.")
         slope, bend = (above - below) / (2 * step), (2 * at - above - below) / step**2
         # The information is the mean bend among pixels of about the same x.
-        chosen = thin(np.flatnonzero(defined), 2**16)
-        groups = np.array_split(chosen[np.argsort(x.flat[chosen])], 1 + min(len(chosen) // 200, 31))
-        information = np.array([bend.flat[g].mean() for g in groups])
-        least = 0.5 * np.array([np.median(slope.flat[g] ** 2) for g in groups]) + 1e-8 / step**2
-        variance = np.interp(
-            x, [x.flat[g].mean() for g in groups], 1 / np.maximum(information, least)
+        groups = np.array_split(
+            defined[np.argsort(x[chosen][defined])], 1 + min(len(defined) // 200, 31)
         )
-        return Additive(x + defined * slope * variance, variance)
+        information = np.array([bend[g].mean() for g in groups])
+        least = 0.5 * np.array([np.median(slope[g] ** 2) for g in groups]) + 1e-8 / step**2
+        curve = [x[chosen[g]].mean() for g in groups], 1 / np.maximum(information, least)
+        variance = in_pieces(lambda piece: np.interp(x[piece], *curve), x.size)
+        values = x + in_pieces(slopes, x.size) * variance
+        return Additive(values.reshape(y.shape), variance.reshape(y.shape))
 
     def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
         """Return observations whose noise is Gaussian, and the transform that evens it out."""
         additive, x = self.as_additive(y, pilot), pilot()
         variance = np.broadcast_to(additive.variance, x.shape)
-        some = thin(np.c_[x.ravel(), np.sqrt(variance).ravel()], 2**14)
+        chosen = thin(np.arange(x.size), 2**14)
+        some = np.c_[x.flat[chosen], np.sqrt(variance.flat[chosen])]
         knots = np.unique(np.quantile(some[:, 0], np.linspace(0, 1, 32)))
         deviations = np.interp(knots, *some[np.argsort(some[:, 0])].T)
         if len(knots) < 2 or np.diff(knots).min() < 1e-9 * deviations.max():
@@ -213,7 +226,7 @@ class Density(Likelihood):
     1.0
     """
 
-    allows_shading = True
+    allows_shading = is_additive = True
 
     def __init__(self, scale: float | None = None) -> None:
         self.scale = scale
@@ -288,6 +301,8 @@ class Density(Likelihood):
         # One step of Fisher scoring, which is as informative as the observation itself.
         (r, mass), x = self.standard_grid(), pilot()
         information = float(mass @ score(r * self.width) ** 2)
-        return x + self.width * score(y - x) / information, Stabiliser.even(
-            x, self.width / information**0.5
+        residuals = (y - x).ravel()
+        steps = in_pieces(
+            lambda piece: score(residuals[piece]) * (self.width / information), y.size
         )
+        return x + steps.reshape(y.shape), Stabiliser.even(x, self.width / information**0.5)

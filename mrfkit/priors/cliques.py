@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from mrfkit.component import Array
+from mrfkit.compute import each
 from mrfkit.image import thin
 from mrfkit.priors.templates import Templates, stock, with_examples
 from mrfkit.priors.windows import LIMIT, Windows
@@ -47,22 +48,23 @@ def against_the_rest(evidence: Evidence) -> Array:
     """Give the log-odds of each class against whichever others are likely nearby."""
     if evidence.n_classes == 2:
         return evidence.scores
-    space, nearby = range(1, evidence.scores.ndim), np.ones_like(evidence.scores)
     density = np.exp(np.maximum(evidence.scores, -30))
+    side, nearby = 7 if len(evidence.shape) < 3 else 5, np.ones_like(density)
     for _ in range(6):
-        posterior = density * nearby**2
-        posterior *= evidence.active / posterior.sum(axis=0)
-        nearby = (
-            np.maximum(ndimage.uniform_filter(posterior, 7 if len(space) < 3 else 5, axes=space), 0)
-            + 1e-3
-        )
-    odds = np.empty_like(density)
-    for k in range(len(odds)):
-        others = np.delete(nearby, k, axis=0)
-        odds[k] = np.log(
-            density[k] * others.sum(axis=0) / (others * np.delete(density, k, axis=0)).sum(axis=0)
-        )
-    return odds
+        nearby *= nearby
+        nearby *= density
+        nearby *= evidence.active / nearby.sum(axis=0)
+        each(lambda plane: ndimage.uniform_filter(plane, side, plane), nearby)
+        np.maximum(nearby, 0, out=nearby)
+        nearby += np.float32(1e-3)
+    weighted = nearby * density
+
+    def against(k: int) -> Array:
+        others = [j for j in range(len(density)) if j != k]
+        rest = sum(weighted[j] for j in others) / sum(nearby[j] for j in others)
+        return np.asarray(np.log(density[k] / rest))
+
+    return np.stack(each(against, range(len(density))))
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,13 @@ class Clique:
         kept = np.r_[
             0, order[: 1 + np.searchsorted(np.cumsum(mass[order]), _KEEP * mass[order].sum())]
         ]
-        each = (shares / counts[:, None])[templates.groups]
+        own = (shares / counts[:, None])[templates.groups]
         # Of the rest, rare templates are drawn by lot, and each one drawn stands for its like.
-        chance = _chances(each.sum(axis=1) * np.isin(templates.groups, kept))
+        chance = _chances(own.sum(axis=1) * np.isin(templates.groups, kept))
         drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
         return cls(
             templates.subset(drawn),
-            np.log(each[drawn] / chance[drawn, None], dtype=np.float32),
+            np.log(own[drawn] / chance[drawn, None], dtype=np.float32),
             axes,
         )
 

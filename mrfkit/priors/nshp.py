@@ -7,10 +7,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from mrfkit.component import Array, check_count
-from mrfkit.image import Image, nearest_valid, thin
+from mrfkit.image import Image, median_of_nine, nearest_valid, thin
 from mrfkit.likelihoods import Cauchy, Density
 from mrfkit.noise import noise_level, robust_spread
 from mrfkit.priors.base import Prior
@@ -124,9 +123,11 @@ def _with_white_noise(problem: Observation) -> tuple[Image, float]:
     if additive.density is None:
         variance = np.broadcast_to(additive.variance, image.values.shape)[image.valid].mean()
         return replace(image, values=additive.values), float(variance)
-    filled = image.values[nearest_valid(image.valid)]
-    smooth = ndimage.median_filter(filled, 5, axes=tuple(range(image.valid.ndim))[-2:])
-    limit = 3 * max(robust_spread((filled - smooth)[image.valid]), additive.density.width)
+    filled = image.values if image.valid.all() else image.values[nearest_valid(image.valid)]
+    smooth = median_of_nine(median_of_nine(filled))
+    limit = 3 * max(
+        robust_spread(thin((filled - smooth)[image.valid], 2**14)), additive.density.width
+    )
     tamed = replace(image, values=smooth + np.clip(filled - smooth, -limit, limit))
     return tamed, noise_level(tamed) ** 2
 

@@ -1,6 +1,7 @@
 """The Gibbs sampler of Geman and Geman (1984)."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
@@ -10,27 +11,23 @@ from mrfkit.component import check_count
 from mrfkit.lattice import Couplings
 from mrfkit.problems import Evidence, State
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.draws import drawn
 from mrfkit.solvers.sweep import Field
 
 
 def chain(
     couplings: Couplings, evidence: Evidence, start: State | None, temperatures: Iterable[float]
 ) -> Iterator[State]:
-    """Yield the start, then the labels after a sweep of draws at each temperature.
-
-    The best class after adding Gumbel noise to the scores is a draw from their softmax, so this is
-    ICM on noisy scores. A difference of two Gumbel variables is logistic.
-    """
+    """Yield the start, then the labels after a sweep of draws at each temperature; at 0, of ICM."""
     field = Field(evidence, couplings, start, hard=True)
     if start is None:
         field.sweep(couplings.switched_off())
     yield field.state()
-    rng, scores = np.random.default_rng(evidence.seed), field.scores
+    # Tiles must not share their random numbers.
+    rng = np.random.default_rng([evidence.seed, *(evidence.origin if any(evidence.origin) else ())])
     for temperature in temperatures:
-        uniform = np.maximum(rng.random(scores.shape, np.float32), np.float32(1e-10))
-        noise = np.log(uniform / (1 - uniform)) if len(scores) == 1 else -np.log(-np.log(uniform))
-        field.scores = scores + np.float32(temperature) * noise
-        yield field.sweep(couplings)
+        key = int(rng.integers(2**32))
+        yield drawn(field, couplings, temperature, key) if temperature else field.sweep(couplings)
 
 
 class Gibbs(Solver):
@@ -73,9 +70,8 @@ class Gibbs(Solver):
         )
 
     def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
-        total = np.zeros_like(problem.scores)
-        for count, draw in enumerate(
-            islice(self.draws(prior, problem, start), self.n_sweeps + 1), 1
-        ):
+        total, draws = np.zeros_like(problem.scores), self.draws(prior, problem, start)
+        for count, draw in enumerate(islice(draws, self.n_sweeps + 1), 1):
             total += draw.beliefs(problem.n_classes)
-            yield State.of(total / np.float32(count), problem.active, draw.change)
+            labels = State.of(total, problem.active).estimate
+            yield State(labels, draw.change, partial(np.divide, total, np.float32(count)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import in_bands, index, kernel
+from mrfkit.compute import argmax, in_bands, index, kernel
 from mrfkit.lattice import Couplings, Padded
 from mrfkit.problems import Evidence, State
 from mrfkit.solvers.base import Solver
@@ -39,7 +39,7 @@ class GraphCut(Solver):
         couplings = prior.couplings(problem)
         costs = _metric(couplings, problem.n_classes)
         scores = problem.biased(couplings.bias)
-        pointwise = scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0)
+        pointwise = scores[0] > 0 if len(scores) == 1 else argmax(scores)
         first = pointwise if start is None else np.maximum(start.estimate, 0)
         labels = np.where(problem.active, first.astype(np.min_scalar_type(-len(costs))), -1)
         yield conditional(problem, couplings, State(labels))

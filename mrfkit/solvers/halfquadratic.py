@@ -1,19 +1,26 @@
 """Inference under `Experts`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
 
 from mrfkit.component import Array
+from mrfkit.experts.steps import STRIDE
 from mrfkit.experts.tiling import is_solid, restore_planes, restore_volume
-from mrfkit.image import smooth_fill, thin
+from mrfkit.image import Image, Sample, median_of_nine, smooth_fill, thin
+from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.problems import Observation, State
 from mrfkit.solvers.base import Solver
 
-_ROUNDS = 4
+_SAMPLE = 2**14
+# The cliques' stride in each round. A round at twice the usual one takes a quarter of the time.
+_ONCE, _INPAINTING = (STRIDE,), (STRIDE,) * 4
+_MILD, _SHARP = (2 * STRIDE, STRIDE), (2 * STRIDE, 2 * STRIDE, STRIDE, STRIDE)
 
 
 class HalfQuadratic(Solver):
@@ -37,8 +44,11 @@ class HalfQuadratic(Solver):
     tolerance = None
 
     def fit(self, prior: Any, problem: Observation) -> Self:
-        image = problem.image
-        values, stabiliser = problem.likelihood.gaussianised(image.values, lambda: _rough(problem))
+        image, likelihood = problem.image, problem.likelihood
+        if not likelihood.is_gaussian:
+            image = Sample.of([image], _SAMPLE, 48, varied=True).image([image])
+        rough = cache(lambda: _rough(replace(problem, image=image)))
+        values, stabiliser = likelihood.gaussianised(image.values, rough)
         channels, basis = stabiliser.forward(values), np.eye(1)
         # Inpainting starts at a strength of half the image's spread, in units of the noise.
         contrast = max(float(thin(channels[:, image.valid].T, 2**14).std(axis=0).mean()) / 2, 1)
@@ -49,7 +59,8 @@ class HalfQuadratic(Solver):
             basis = np.linalg.eigh(steps.T @ steps)[1]
         _mix(channels, (basis / _deviations(basis, stabiliser)).T)
         solid = [is_solid(channel, image.valid) for channel in channels]
-        return self.replace(basis_=basis, contrast_=contrast, solid_=solid)
+        strides = _ONCE if likelihood.is_gaussian else _rounds(likelihood, image, rough())
+        return self.replace(basis_=basis, contrast_=contrast, solid_=solid, strides_=strides)
 
     def halo(self, prior: Any, ndim: int) -> int:
         return 24 if ndim < 3 else 16
@@ -59,29 +70,26 @@ class HalfQuadratic(Solver):
     ) -> Iterator[State]:
         image = problem.image
         yield State(image.values)
-        has_holes = not image.valid.all()
-        if not image.valid.any() or (
-            problem.likelihood.is_exact_ and not (has_holes and problem.fills)
-        ):
+        has_holes, is_gaussian = not image.valid.all(), problem.likelihood.is_gaussian
+        is_inpainting = has_holes and problem.fills
+        if not image.valid.any() or (problem.likelihood.is_exact_ and not is_inpainting):
             return
-        rounds = 1 if problem.likelihood.is_gaussian and not has_holes else _ROUNDS
-        estimate = image.values if rounds == 1 else _rough(problem)
-        for done in range(1, rounds + 1):
+        strides = _INPAINTING if is_inpainting else self.strides_
+        estimate = image.values if is_gaussian and not has_holes else _rough(problem)
+        for done, stride in enumerate(strides, 1):
             values, stabiliser = problem.likelihood.gaussianised(image.values, estimate.view)
             if has_holes:
                 values = np.where(image.valid[..., None], values, estimate)
             # Treating the noise as stronger at first carries edges into the holes.
-            strength = (
-                self.contrast_ ** (1 - done / rounds)
-                if has_holes and problem.likelihood.is_gaussian
-                else 1
-            )
-            estimate = self._restore(prior, values, stabiliser, strength)
-            if not problem.likelihood.is_gaussian:
+            strength = self.contrast_ ** (1 - done / len(strides)) if is_gaussian else 1
+            estimate = self._restore(prior, values, stabiliser, strength, stride)
+            if not is_gaussian:
                 estimate = estimate.clip(image.values.min(), image.values.max())
             yield State(estimate)
 
-    def _restore(self, prior: Any, values: Array, stabiliser: Stabiliser, strength: float) -> Array:
+    def _restore(
+        self, prior: Any, values: Array, stabiliser: Stabiliser, strength: float, stride: int
+    ) -> Array:
         deviations = strength * _deviations(self.basis_, stabiliser)
         channels = stabiliser.forward(values)
         _mix(channels, (self.basis_ / deviations).T)
@@ -89,13 +97,13 @@ class HalfQuadratic(Solver):
         # The strongest component comes last. In a plane, its edges guide the others.
         for c in range(len(stacks))[::-1][: 1 if stacks.shape[1] == 1 else None]:
             stacks[c] = restore_volume(
-                prior.experts(), stacks[c], stabiliser.correlation, self.solid_[c]
+                prior.experts(), stacks[c], stabiliser.correlation, self.solid_[c], stride
             )
         if stacks.shape[1] == 1 and len(stacks) > 1:
             guided, others = prior.guided_experts(), stacks[:-1, 0]
             guides = np.broadcast_to(stacks[-1], others.shape)
             others[:] = restore_planes(
-                guided, others, guided.sensitivities(stabiliser.correlation), guides
+                guided, others, guided.sensitivities(stabiliser.correlation), stride, guides
             )
         _mix(channels, self.basis_ * deviations)
         return stabiliser.backward(channels, values.dtype)
@@ -115,11 +123,23 @@ def _rough(problem: Observation) -> Array:
     if problem.likelihood.is_gaussian:
         return filled
     # A median survives heavy tails, but is biased under skewed noise such as low counts.
-    if problem.additive.density is None:
+    if not problem.likelihood.is_additive:
         return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=axes))
-    return np.asarray(
-        ndimage.median_filter(ndimage.median_filter(filled, 3, axes=axes), 3, axes=axes)
-    )
+    return median_of_nine(median_of_nine(filled))
+
+
+def _rounds(likelihood: Likelihood, image: Image, rough: Array) -> tuple[int, ...]:
+    """Take the more rounds, the more an error in the estimate alters the Gaussian observations."""
+    values, stabiliser = likelihood.gaussianised(image.values, rough.view)
+    nudge = 0.5 * np.random.default_rng(0).choice([-1, 1], np.roll(rough.shape, 1))
+    moved = stabiliser.backward(stabiliser.forward(rough) + nudge.astype(np.float32), float)
+    other = likelihood.gaussianised(image.values, moved.view)[0]
+    shift = (stabiliser.forward(other) - stabiliser.forward(values))[:, image.valid]
+    response = np.sqrt(np.minimum(shift**2, 4).mean()) / 0.5
+    if response > 0.55:
+        return _SHARP
+    # A blur is a fair estimate under skewed noise, and a quick round is biased there.
+    return _MILD if response > 0.25 and likelihood.is_additive else _ONCE
 
 
 def _deviations(basis: Array, stabiliser: Stabiliser) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from mrfkit.component import Array
+from mrfkit.compute import each
 from mrfkit.likelihoods import Density
 
 Rule = Callable[[Density, Array, float], tuple[Array, Array]]
@@ -97,4 +98,4 @@ def joint(density: Density, noise: Density, y: Array, variances: Array, limit: f
         both = (weights * (g - mean_g[:, None]) * (given_s - mean_d[:, None])).sum(axis=1)
         return np.stack([mean_g, var_g, mean_d, var_d, both], axis=-1)
 
-    return np.stack([moments(row, w) for row, w in zip(y, variances, strict=True)])
+    return np.stack(each(lambda pair: moments(*pair), zip(y, variances, strict=True)))

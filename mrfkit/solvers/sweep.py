@@ -42,6 +42,11 @@ class Field:
         """View an array of shape (n, *shape) as (n, rows, width)."""
         return array.reshape(len(array), len(self.layout.starts), self.evidence.shape[-1])
 
+    def reach(self, couplings: Couplings) -> int:
+        """Count how many of those rows away a neighbour can be."""
+        strides = np.cumprod((1, *self.evidence.shape[-2:0:-1]))[::-1]
+        return int((np.abs(couplings.offsets[:, :-1]) * strides).sum(axis=1).max(initial=0))
+
     def neighbourhood(self, couplings: Couplings) -> Neighbourhood:
         """Put couplings in the form that `gather` takes."""
         starts, steps = self.layout.starts, self.layout.steps
@@ -171,3 +176,19 @@ def _in_raster_order(
                             for other in range(planes):
                                 total[other, ahead] += support[other, k] * weights[j] * gain * step
     return change / 2
+
+
+@kernel
+def exponentiate(total: Array, work: Array, labels: Array, active: Array) -> None:
+    """Find each pixel's best class, turn `total` into odds against it, and sum those in work[1]."""
+    along = range(index(total.shape[1]))
+    for x in along:
+        work[0, x], work[1, x], labels[x] = total[0, x], 0, 0 if active[x] else -1
+    for k in range(1, len(total)):
+        for x in along:
+            labels[x] = k if (total[k, x] > work[0, x]) & active[x] else labels[x]
+            work[0, x] = max(work[0, x], total[k, x])
+    for k in range(len(total)):
+        for x in along:
+            total[k, x] = fast_exp(total[k, x] - work[0, x])
+            work[1, x] += total[k, x]

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import fast_exp, half_tanh, in_bands, index, kernel
+from mrfkit.compute import half_tanh, in_bands, index, kernel
 from mrfkit.lattice import Couplings
 from mrfkit.problems import Evidence, State
-from mrfkit.solvers.sweep import Field, Neighbourhood, gather, group, pull
+from mrfkit.solvers.sweep import Field, Neighbourhood, exponentiate, gather, group, pull
 
 _BATCH = 5
 # Above this size, the extra arrays of a batch would cost more than it saves.
@@ -29,10 +29,7 @@ def sweeps(field: Field, couplings: Couplings, count: int | None = None) -> Iter
     labels = np.empty((batch, *field.labels.shape), field.labels.dtype)
     spare = [np.zeros(field.belief.shape, np.float32) for _ in range(min(batch, 2))]
 
-    shape = field.evidence.shape
-    row_strides = np.cumprod((1, *shape[-2:0:-1]))[::-1]
-    reach = int((np.abs(couplings.offsets[:, :-1]) * row_strides).sum(axis=1).max(initial=0))
-    advance = partial(_advance, field, field.neighbourhood(couplings), reach)
+    advance = partial(_advance, field, field.neighbourhood(couplings), field.reach(couplings))
 
     def replay(origin: Array, done: int) -> Array:
         # A batch keeps only its last beliefs. Others are wanted once, if a run stops there.
@@ -161,7 +158,7 @@ def _wavefront(
                     change += abs(value - old[0, start + x])
                     labels[sweep, row, x] = np.int8(value > 0) if active[row, x] else np.int8(-1)
             else:
-                _exponentiate(total, work, labels[sweep, row], active[row])
+                exponentiate(total, work, labels[sweep, row], active[row])
                 for k in range(planes):
                     for x in range(index(width)):
                         value = total[k, x] / work[1, x] if active[row, x] else zero
@@ -169,19 +166,3 @@ def _wavefront(
                         new[k, start + x] = value
             changes[sweep] += np.int64(change * _TICKS)
     return changes
-
-
-@kernel
-def _exponentiate(total: Array, work: Array, labels: Array, active: Array) -> None:
-    """Find each pixel's best class, turn `total` into odds against it, and sum those in work[1]."""
-    along = range(index(total.shape[1]))
-    for x in along:
-        work[0, x], work[1, x], labels[x] = total[0, x], 0, 0 if active[x] else -1
-    for k in range(1, len(total)):
-        for x in along:
-            labels[x] = k if (total[k, x] > work[0, x]) & active[x] else labels[x]
-            work[0, x] = max(work[0, x], total[k, x])
-    for k in range(len(total)):
-        for x in along:
-            total[k, x] = fast_exp(total[k, x] - work[0, x])
-            work[1, x] += total[k, x]
