@@ -10,7 +10,7 @@ from shapes import told, tuned_cut
 
 from mrfkit import Segmenter
 from mrfkit.criteria import BetaLadder
-from mrfkit.demo import sign
+from mrfkit.pictures import sign
 from mrfkit.priors import Ising
 
 SIGMA = 1.0

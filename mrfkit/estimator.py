@@ -20,10 +20,11 @@ from mrfkit.criteria import Criterion, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, Stage, run
 from mrfkit.criteria.stopping import settled
 from mrfkit.defaults import KINDS, Defaults, Parts
-from mrfkit.image import Image, Sample
+from mrfkit.image import Image
 from mrfkit.likelihoods import Likelihood
 from mrfkit.priors import Prior
 from mrfkit.problems import Problem, State
+from mrfkit.sampling import Sample
 from mrfkit.solvers import Solver
 
 #: What takes out of any window of a scene whatever belongs to that scene and not to the model.

@@ -23,7 +23,7 @@ class Couplings:
         Where the neighbours are, in raster order. With each comes its opposite, of equal weight.
     weights : ndarray of shape (n,)
         The cost of disagreeing with each.
-    gains : ndarray of shape (n, *shape), optional
+    gains : ndarray of shape (n, ...), optional
         A factor on each weight at each pixel.
     costs : ndarray of shape (n_classes, n_classes), optional
         A factor on the weight for each pair of classes; 1 for all unlike pairs by default.

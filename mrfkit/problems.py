@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from mrfkit.component import Array
 from mrfkit.compute import argmax, each
-from mrfkit.image import Image, nearest_valid, smooth_fill
+from mrfkit.filters import nearest_valid, smooth_fill
+from mrfkit.image import Image
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.base import CERTAIN, Additive
 
@@ -44,7 +45,7 @@ class Evidence:
 
     Attributes
     ----------
-    scores : ndarray of float32, of shape (planes, *shape)
+    scores : ndarray of float32, of shape (planes, ...)
         For two classes one plane, the log-odds of class 1. For more, a log-likelihood a class.
     active : ndarray of bool
         The pixels to label. The others have no influence.
@@ -52,7 +53,7 @@ class Evidence:
         The size of a pixel along each axis.
     seed : int
         For a solver that draws random numbers.
-    guide : ndarray of shape (*shape, n_channels), optional
+    guide : ndarray of shape (..., n_channels), optional
         An image whose edges are where labels are likely to change.
     shares : ndarray of shape (n_classes,), optional
         Class frequencies that are already in the scores, as in a classifier's output.
@@ -199,10 +200,10 @@ class State:
     Attributes
     ----------
     estimate : ndarray
-        Labels, with −1 at inactive pixels, or grey levels of shape (*shape, n_channels).
+        Labels, with −1 at inactive pixels, or grey levels of shape (..., n_channels).
     change : float
         The mean change since the last iteration: in a pixel's probabilities, for labels.
-    belief : ndarray of shape (planes, *shape), optional
+    belief : ndarray of shape (planes, ...), optional
         For two classes one plane, 2p − 1. For more, the probability of each class. It may be a
         function that computes this; read it through `beliefs` or `probabilities`.
     """

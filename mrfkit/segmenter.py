@@ -9,21 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.classes import checked_levels, fit_classes, refine_levels
 from mrfkit.component import Array, check_count
 from mrfkit.compute import threads
 from mrfkit.containers import Batch, Output, Scene, pieces, ready, survey
+from mrfkit.containers.labels import class_indices, label_array, labelled_pixels
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.base import Plan, Run, run
 from mrfkit.criteria.risk import own_risk, temperature
 from mrfkit.defaults import JUDGE, LABELS, SAMPLER, Parts
+from mrfkit.estimation.classes import checked_levels, fit_classes, refine_levels
+from mrfkit.estimation.shading import Shading, find_shading
 from mrfkit.estimator import FieldEstimator, unchanged
-from mrfkit.image import Image, nearest_valid
-from mrfkit.labels import class_indices, label_array, labelled_pixels
+from mrfkit.filters import nearest_valid
+from mrfkit.image import Image
 from mrfkit.likelihoods import Likelihood
 from mrfkit.priors import Prior
 from mrfkit.problems import Evidence, Problem, State
-from mrfkit.shading import Shading, find_shading
 from mrfkit.solvers import Solver
 
 

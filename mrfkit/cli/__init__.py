@@ -103,7 +103,7 @@ def segment(classes: int | None, beta: float | None, **options: Any) -> None:
 def demo(target: Path | None) -> None:
     """Restore and segment a drawn picture, and save before and after (mrfkit-demo.png)."""
     from mrfkit import files
-    from mrfkit.demo import demonstrate
+    from mrfkit.cli.demo import demonstrate
 
     names = (Path(f"mrfkit-demo{f'-{i}' if i > 1 else ''}.png") for i in count(1))
     target = target or next(name for name in names if not name.exists())

@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from mrfkit import files
 from mrfkit.atomic import scratch_beside
-from mrfkit.classes import Featureless
 from mrfkit.cli import figure, inputs, report
 from mrfkit.cli.workers import Workers, status
+from mrfkit.estimation.classes import Featureless
 from mrfkit.files import Picture
 from mrfkit.likelihoods import Gaussian
 

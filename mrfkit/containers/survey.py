@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mrfkit.containers.scene import WHOLE, Scene, ready
-from mrfkit.image import Image, Tiling, Window
+from mrfkit.image import Image, Window
+from mrfkit.sampling import Tiling
 
 _WINDOWS, _SCENES = 128, 16
 # So many pixels with data are enough to learn from.

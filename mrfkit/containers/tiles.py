@@ -14,7 +14,8 @@ from scipy import ndimage
 from mrfkit.component import Array
 from mrfkit.compute import thread_count, threads
 from mrfkit.containers.scene import TILE, WHOLE, Scene, ready
-from mrfkit.image import Coarse, Image
+from mrfkit.filters import Coarse
+from mrfkit.image import Image
 
 # Tiles start on multiples of this, so that a solver's own grids line up across them.
 _ALIGNED = 8

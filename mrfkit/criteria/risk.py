@@ -9,9 +9,10 @@ from scipy import fft, optimize, special
 from mrfkit.component import Array
 from mrfkit.compute import each
 from mrfkit.criteria.residuals import Residuals
-from mrfkit.image import Image, Sample
+from mrfkit.image import Image
 from mrfkit.likelihoods import Likelihood
 from mrfkit.problems import Evidence, Observation, State
+from mrfkit.sampling import Sample
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8

@@ -131,7 +131,7 @@ class _PowerLaw(Density):
 
 
 class GeneralizedCauchy(_PowerLaw):
-    """The first family of Chang et al. (2001), f(r) ∝ 1 / (1 + |r|^power).
+    """The first family of Chang et al. (2001), f(r) ∝ 1 / (1 + abs(r)^power).
 
     Parameters
     ----------

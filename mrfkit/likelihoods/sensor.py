@@ -10,9 +10,9 @@ from scipy import fft, ndimage
 from mrfkit.component import Array, check_positive
 from mrfkit.image import Image, thin
 from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.likelihoods.spectra import Blocks, channel_correlation, clipping
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.noise import robust_spread
-from mrfkit.spectra import Blocks, channel_correlation, clipping
 
 
 class Sensor(Likelihood):

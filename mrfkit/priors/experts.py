@@ -13,7 +13,8 @@ from mrfkit.compute import single_blas
 from mrfkit.experts import storage
 from mrfkit.experts.steps import Weights
 from mrfkit.experts.training import train
-from mrfkit.image import Image, smooth_fill
+from mrfkit.filters import smooth_fill
+from mrfkit.image import Image
 from mrfkit.priors.base import Prior
 from mrfkit.problems import Observation, Problem
 

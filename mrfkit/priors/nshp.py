@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfkit.component import Array, check_count
-from mrfkit.image import Image, median_of_nine, nearest_valid, thin
+from mrfkit.filters import median_of_nine, nearest_valid
+from mrfkit.image import Image, thin
 from mrfkit.likelihoods import Cauchy, Density
 from mrfkit.noise import noise_level, robust_spread
 from mrfkit.priors.base import Prior

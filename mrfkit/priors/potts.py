@@ -11,7 +11,7 @@ from mrfkit.component import Array, check_choice, check_count, check_positive
 from mrfkit.image import Image
 from mrfkit.lattice import SQUARED_RADIUS, Couplings, closeness, neighbours, pairs
 from mrfkit.priors.base import PULLS, Prior
-from mrfkit.priors.sampling import metropolis
+from mrfkit.priors.metropolis import metropolis
 from mrfkit.problems import Evidence, Problem
 
 

@@ -11,10 +11,12 @@ from scipy import ndimage
 from mrfkit.component import Array
 from mrfkit.experts.steps import STRIDE
 from mrfkit.experts.tiling import is_solid, restore_planes, restore_volume
-from mrfkit.image import Image, Sample, median_of_nine, smooth_fill, thin
+from mrfkit.filters import median_of_nine, smooth_fill
+from mrfkit.image import Image, thin
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.problems import Observation, State
+from mrfkit.sampling import Sample
 from mrfkit.solvers.base import Solver
 
 _SAMPLE = 2**14

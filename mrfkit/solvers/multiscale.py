@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfkit.component import check_count
-from mrfkit.image import block_sums
+from mrfkit.filters import block_sums
 from mrfkit.lattice import Couplings
 from mrfkit.priors import Prior
 from mrfkit.problems import Evidence, State

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mrfkit.component import Array
-from mrfkit.image import smooth_fill
+from mrfkit.filters import smooth_fill
 from mrfkit.lattice import pairs
 from mrfkit.likelihoods import Density
 from mrfkit.problems import Observation, State

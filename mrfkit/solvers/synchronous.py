@@ -50,7 +50,7 @@ def sweeps(field: Field, couplings: Couplings, count: int | None = None) -> Iter
 
 
 def mean_field(evidence: Evidence, couplings: Couplings, state: State) -> Array:
-    """Give each pixel's probabilities, (classes, *shape), given its neighbours' in `state`.
+    """Give each pixel's probabilities, a plane a class, given its neighbours' in `state`.
 
     This is one synchronous sweep of `ICE`, for other solvers to build on.
 

@@ -9,12 +9,12 @@ from scipy import special
 from mrfkit.component import Array
 from mrfkit.criteria import FixedIterations
 from mrfkit.criteria.base import Stage, run
+from mrfkit.estimation.seeding import by_brightness, first_classes, least_gap
 from mrfkit.image import Image
 from mrfkit.likelihoods import Clusters, Likelihood
 from mrfkit.noise import neighbour_correlation
 from mrfkit.priors import Potts
 from mrfkit.problems import Evidence, State
-from mrfkit.seeding import by_brightness, first_classes, least_gap
 from mrfkit.solvers import ICE
 
 # A pull that keeps detail also believes in lone pixels of the wrong class, which drives the levels

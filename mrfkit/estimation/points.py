@@ -7,8 +7,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from mrfkit.component import Array
-from mrfkit.image import Image, Sample, block_sums
-from mrfkit.seeding import WILD, tamed
+from mrfkit.estimation.seeding import WILD, tamed
+from mrfkit.filters import block_sums
+from mrfkit.image import Image
+from mrfkit.sampling import Sample
 
 _BUDGET = 2**17
 _CELL = 4

@@ -7,7 +7,8 @@ import numpy as np
 from mrfkit.component import Array
 from mrfkit.containers import Batch
 from mrfkit.containers.scene import WHOLE
-from mrfkit.image import Image, Tiling, thin
+from mrfkit.image import Image, thin
+from mrfkit.sampling import Tiling
 
 
 def label_array(labels: Image | Array, name: str) -> Array:

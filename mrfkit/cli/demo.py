@@ -1,32 +1,11 @@
 """A restoration and a segmentation of pictures that are drawn on the spot."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from mrfkit import Restorer, Segmenter
 from mrfkit.component import Array
 from mrfkit.criteria import misclassification_rate, psnr
-
-_SIZE = 320
-
-
-def sign() -> Array:
-    """Draw a black-and-white picture with curves, corners and strokes of several widths."""
-    canvas = Image.new("1", (_SIZE, _SIZE))
-    draw = ImageDraw.Draw(canvas)
-    draw.text((160, 62), "mrfkit", 1, ImageFont.load_default(96), anchor="mm", stroke_width=2)
-    draw.ellipse((20, 130, 130, 240), outline=1, width=18)
-    draw.regular_polygon((235, 190, 62), 4, rotation=20, fill=1)
-    draw.regular_polygon((235, 190, 32), 3, rotation=50, fill=0)
-    for i in range(4):
-        draw.line((20, 256 + 14 * i, 300, 266 + 14 * i), fill=1, width=2 + i)
-    return np.asarray(canvas).astype(int)
-
-
-def scene() -> Array:
-    """Draw grey levels: the sign, lit unevenly, over a soft wave."""
-    y, x = np.indices((_SIZE, _SIZE)) / _SIZE
-    return np.asarray(np.where(sign(), 235 - 70 * y, 70 + 40 * np.sin(5 * x + 9 * x * y)))
+from mrfkit.pictures import scene, sign
 
 
 def demonstrate() -> tuple[Array, list[str]]:

@@ -15,9 +15,10 @@ from scipy import special
 
 from mrfkit.component import Array
 from mrfkit.compute import each
-from mrfkit.image import Coarse, Image
-from mrfkit.points import Points, ever_smoother, without_edges
-from mrfkit.seeding import by_brightness, least_gap, mean_gap, nearest, seed_levels
+from mrfkit.estimation.points import Points, ever_smoother, without_edges
+from mrfkit.estimation.seeding import by_brightness, least_gap, mean_gap, nearest, seed_levels
+from mrfkit.filters import Coarse
+from mrfkit.image import Image
 
 _GAINS = 0.25, 4
 #: Separations: what splitting mere noise gives, and those of real, clear and crisp classes.

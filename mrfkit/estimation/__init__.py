@@ -1,0 +1,1 @@
+"""What `Segmenter` learns beside its prior: the classes, and each image's shading."""
