@@ -11,7 +11,7 @@ from mrfkit.component import Array
 from mrfkit.compute import each
 from mrfkit.image import thin
 from mrfkit.priors.templates import Templates, stock, with_examples
-from mrfkit.priors.windows import LIMIT, Windows
+from mrfkit.priors.windows import Windows
 from mrfkit.problems import Evidence
 
 _MAX_WINDOWS, _MAX_EXAMPLES, _SLAB = 4096, 2000, 2**22
@@ -22,6 +22,7 @@ _KEEP = 0.92
 _MAX_TEMPLATES = 800
 #: Windows to a side that cover each pixel.
 _OVERLAP = 3.2
+_THICKNESS = 0.6
 
 
 def planes_of(shape: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -35,13 +36,15 @@ def _stacked(array: Array, axes: tuple[int, int]) -> Array:
     return turned if turned.ndim == 3 else turned[None]
 
 
-def _thickened(planes: Array) -> Array:
-    """Add to each plane of a volume some of the evidence on either side, where shapes go on."""
+def _thickened(planes: Array, share: float) -> Array:
+    """Add to each plane of a volume some of the evidence on either side, where shapes go on.
+
+    A shape may also end there, so however sure the next plane is, its word is bounded.
+    """
     if len(planes) == 1:
         return planes
-    return np.asarray(
-        ndimage.correlate1d(np.clip(planes, -LIMIT, LIMIT), [0.4, 1, 0.4], 0, mode="constant")
-    )
+    beside = ndimage.correlate1d(np.clip(planes, -1, 1), [share, 0, share], 0, mode="constant")
+    return np.asarray(planes + beside)
 
 
 def against_the_rest(evidence: Evidence) -> Array:
@@ -74,6 +77,8 @@ class Clique:
     templates: Templates
     log_shares: Array
     axes: tuple[int, int]
+    #: In a volume, how much the planes on either side count.
+    thickness: float
 
     @property
     def size(self) -> int:
@@ -81,11 +86,19 @@ class Clique:
 
     @classmethod
     def learn(
-        cls, size: int, axes: tuple[int, int], odds: Array, active: Array, examples: list[Array]
+        cls,
+        size: int,
+        axes: tuple[int, int],
+        odds: Array,
+        evidence: Evidence,
+        examples: list[Array],
     ) -> "Clique":
         """Fit the share of each group of templates to noisy log-odds, by EM."""
         templates = _templates(size, [_stacked(example, axes) for example in examples])
-        planes = np.concatenate([_thickened(_stacked(plane, axes)) for plane in odds])
+        active, spacing = evidence.active, evidence.spacing
+        across = spacing[3 - sum(axes)] if len(spacing) == 3 and min(axes) >= 0 else min(spacing)
+        thickness = _THICKNESS * min(spacing) / across
+        planes = np.concatenate([_thickened(_stacked(plane, axes), thickness) for plane in odds])
         windows = Windows.over(planes, size, max(3, size // 4) | 1)
         present = Windows.over(
             np.concatenate([_stacked(active, axes)] * len(odds)).view(np.int8), size, windows.stride
@@ -113,6 +126,7 @@ class Clique:
             templates.subset(drawn),
             np.log(own[drawn] / chance[drawn, None], dtype=np.float32),
             axes,
+            thickness,
         )
 
     def add_context(
@@ -127,7 +141,9 @@ class Clique:
             target, source = _stacked(target, self.axes), _stacked(source, self.axes)
             slab = max(_SLAB // source[0].size, 1)
             for top in range(0, len(source), slab):
-                planes = _thickened(source[max(top - 1, 0) : top + slab + 1])[min(top, 1) :][:slab]
+                planes = _thickened(source[max(top - 1, 0) : top + slab + 1], self.thickness)[
+                    min(top, 1) :
+                ][:slab]
                 windows = Windows.over(planes, self.size, stride, phase)
                 said = windows.context(self.templates, self.log_shares)
                 np.clip(said, _DOUBT, 1 - _DOUBT, out=said)

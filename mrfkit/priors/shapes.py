@@ -77,7 +77,7 @@ class Shapes(Prior):
         odds = against_the_rest(problem)
         examples = [np.where(image.valid, image.values[..., 0], -1) for image in clean or []]
         cliques = [
-            Clique.learn(int(size), axes, odds, problem.active, examples)
+            Clique.learn(int(size), axes, odds, problem, examples)
             for size in (_worth_trying(problem, odds) if self.sizes is None else self.sizes)
             for axes in planes_of(problem.shape)
         ]
