@@ -6,8 +6,9 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mrfkit.criteria import Convergence, FixedIterations, LeastRisk, StoppingRule, Tuning
+from mrfkit.criteria import Convergence, LeastRisk, StoppingRule, Tuning
 from mrfkit.criteria.residuals import favours_shapes
+from mrfkit.criteria.stopping import Never
 from mrfkit.likelihoods import Clusters, Gaussian, Likelihood, Sensor
 from mrfkit.priors import NSHP, Experts, Pairwise, Potts, Prior, Shapes
 from mrfkit.solvers import (
@@ -81,7 +82,7 @@ class Defaults:
             )
         parts.solver.require(parts.prior)
         tolerance = parts.solver.tolerance
-        usual = FixedIterations(10**9) if tolerance is None else Convergence(tolerance)
+        usual = Never() if tolerance is None else Convergence(tolerance)
         return replace(parts, stopping=copies.get("stopping", usual))
 
     def owner(self, name: str, parameter: str, given: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mrfkit.component import Array
 from mrfkit.compute import threads
-from mrfkit.containers import Batch, Output, Scene, pieces, survey
+from mrfkit.containers import Batch, Output, Scene, pieces, ready, survey
 from mrfkit.containers.scene import WHOLE
 from mrfkit.containers.survey import scattered
 from mrfkit.criteria import Criterion, StoppingRule, Tuning
@@ -233,14 +233,16 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
     def _record(self, scene: Scene, truth: Scene | None, sample: Image, plan: Plan) -> None:
         """Watch a run on the first image, or on the sample if that would be long."""
         is_known = truth is not None and truth.shape == scene.shape
-        if scene.is_lazy or (scene.size > WHOLE and not is_known):
+        if not is_known and (scene.is_lazy or scene.size > WHOLE):
             outcome = self._solve(sample, plan, self._criteria(sample, None))
         else:
             correct = self._correction(scene)
-            image, plan = correct(scene.read()), self._plan(scene, correct, plan)
+            correct, own = ready([correct, self._plan(scene, correct, plan)])
+            image, plan = correct(scene.read()), own
             criteria = self._criteria(image, truth.read() if truth and is_known else None)
             outcome = self._solve(image, plan, criteria)
-            scene.notes["solved"] = image, outcome.state
+            if not scene.is_lazy:
+                scene.notes["solved"] = image, outcome.state
         self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
         self.n_iter_, self.stop_reason_ = outcome.n_iter, plan.reason or outcome.reason
 

@@ -8,6 +8,7 @@ _LIBRARIES = {
     "netcdf": "netCDF4",
     "nifti": "nibabel",
     "plot": "matplotlib",
+    "zarr": "zarr",
 }
 
 

@@ -46,8 +46,12 @@ class Couplings:
         is_sorted = self.offsets.tolist() == sorted(self.offsets.tolist())
         if not (is_sorted and np.array_equal(self.offsets, -self.offsets[::-1])):
             raise ValueError("offsets must be in raster order, and hold the opposite of each.")
-        if not (np.isfinite(self.weights).all() and np.allclose(self.weights, self.weights[::-1])):
-            raise ValueError("Opposite offsets must have equal weights, and finite ones.")
+        if not np.isfinite(self.weights).all():
+            raise ValueError(
+                "Weights must be finite. Of parameters left as None, only beta is tuned."
+            )
+        if not np.allclose(self.weights, self.weights[::-1]):
+            raise ValueError("Opposite offsets must have equal weights.")
         if not self.offsets.any(axis=1).all():
             raise ValueError("A pixel cannot be its own neighbour: leave out the offset of zero.")
 
@@ -57,6 +61,10 @@ class Couplings:
         opposites = {tuple(-step for step in offset): w for offset, w in weights.items()}
         offsets, values = zip(*sorted((opposites | dict(weights)).items()), strict=True)
         return cls(np.array(offsets), np.array(values, dtype=float))
+
+    def check_fits(self, shape: tuple[int, ...]) -> None:
+        """Refuse an image of other dimensions than the offsets."""
+        _check_dimensions(self.offsets, shape)
 
     def switched_off(self) -> "Couplings":
         """Return couplings under which a sweep is the pointwise rule."""
@@ -73,6 +81,13 @@ class Couplings:
                 cost if self.gains is None else cost * self.gains[j][here]
             ).sum(dtype=float)
         return float(total)
+
+
+def _check_dimensions(offsets: Array, shape: tuple[int, ...]) -> None:
+    if offsets.shape[1] != len(shape):
+        raise ValueError(
+            f"The prior is for {offsets.shape[1]} dimensions, and the image has {len(shape)}."
+        )
 
 
 def neighbours(order: int, ndim: int) -> tuple[Array, Array]:
@@ -105,10 +120,7 @@ class Padded:
     """A flat layout with a margin, so that kernels need neither bounds checks nor dimensions."""
 
     def __init__(self, shape: tuple[int, ...], offsets: Array) -> None:
-        if offsets.shape[1] != len(shape):
-            raise ValueError(
-                f"The prior is for {offsets.shape[1]} dimensions, the image has {len(shape)}."
-            )
+        _check_dimensions(offsets, shape)
         margin = np.abs(offsets).max(axis=0, initial=0)
         self._padded = tuple(np.add(shape, 2 * margin).tolist())
         self._inside = tuple(slice(m, m + n) for m, n in zip(margin, shape, strict=True))

@@ -195,13 +195,14 @@ class Segmenter(FieldEstimator):
         return self.levels_.reshape(len(self.levels_), -1)
 
     def _learn(self, likelihood: Likelihood, batch: Batch, y: Any) -> Image:
-        check_count("n_classes", 2 if self.n_classes is None else self.n_classes, 2)
+        count = 2 if self.n_classes is None else self.n_classes
+        check_count("n_classes", count, 2)
         found = survey(batch.scenes)
         self._shades = self.shading and self.levels is None and likelihood.allows_shading
         if not likelihood.has_levels:
             return self._learn_from_scores(likelihood, self._sample(pieces(found, "X")), batch, y)
         levels = checked_levels(self.levels, self.n_classes, batch.layout[1])
-        count = (self.n_classes or 2) if levels is None else len(levels)
+        count = count if levels is None else len(levels)
         self.classes_: Array = np.arange(count, dtype=np.int32)
         shadings = ready([self._shading(scene) for scene in found]) if self._shades else []
         for scene, shading in zip(found, shadings, strict=False):

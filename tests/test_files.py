@@ -31,7 +31,7 @@ GRID = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e
 def chunking(request, monkeypatch):
     if request.param == "lazy":
         monkeypatch.setattr("mrfkit.files.tiff.writing.CHUNK", 2**7)
-        for module in ("files.lazy", "files.cf"):
+        for module in ("files.lazy", "files.cf", "files.tiff.reading"):
             monkeypatch.setattr(f"mrfkit.{module}.CHUNK", 2**11)
 
 
@@ -67,7 +67,9 @@ def test_sixteen_bit_colour_and_alpha(folder, target):
     rgba = np.dstack([*(200 * STACK[:3].astype(int)), alpha]).astype(np.uint16)
     (folder / "in.png").write_bytes(imagecodecs.png_encode(rgba))
     mrfkit("restore", "in.png", target)
-    result = imagecodecs.imread(target, codec=target[-3:].replace("tif", "tiff"))
+    result = (imagecodecs.png_decode if target == "out.png" else imagecodecs.tiff_decode)(
+        (folder / target).read_bytes()
+    )
     assert_array_equal(result[..., 3], alpha)
     assert_array_equal(result[HOLE], rgba[HOLE])
     assert rmse(result[~HOLE, :3] / 200, CLEAN[~HOLE, None]) < 8
@@ -133,6 +135,17 @@ def test_tiff_stacks(options):
         assert file.is_bigtiff == options.get("bigtiff", False)
         assert file.asarray().dtype == np.uint16 and rmse(file.asarray() / 200, CLEAN) < 6
     assert error(tifffile.imread("labels.tif"), TRUTH) < 0.005
+
+
+@pytest.mark.parametrize(
+    "layout", [{"tile": (16, 32)}, {"rowsperstrip": 7}, {"tile": (32, 16), "compression": "jpeg"}]
+)
+@pytest.mark.parametrize("planar", [False, True])
+def test_windows_of_a_tiff_are_what_tifffile_reads(folder, layout, planar):
+    values = np.random.default_rng(0).integers(255, size=(2, 3, 70, 90), dtype=np.uint8)
+    options = {"compression": "zlib", "photometric": "rgb", "planarconfig": 1 + planar} | layout
+    tifffile.imwrite("in.tif", values if planar else np.moveaxis(values, 1, -1), **options)
+    assert_array_equal(files.read(folder / "in.tif")[0].values, tifffile.imread("in.tif"))
 
 
 def test_pages_of_unlike_size_keep_their_order():

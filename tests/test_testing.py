@@ -64,6 +64,8 @@ def test_criteria(kind):
 @pytest.mark.parametrize("kind", built_in(criteria, StoppingRule))
 def test_stopping_rules(kind):
     testing.check_stopping_rule(kind())
+    if kind is not criteria.Slowdown:
+        testing.check_stopping_rule(kind(), "grey levels")
 
 
 @pytest.mark.parametrize(
@@ -106,6 +108,12 @@ def altered(change):
     return {"iterate": iterate, "needs": ("couplings",)}
 
 
+def with_holes_as_class_0(self, prior, problem, start=None):
+    pinned = problem.pinned(np.where(problem.active, -1, 0))
+    for state in ICE().iterate(prior, pinned, start):
+        yield State(np.where(problem.active, state.estimate, -1), state.change)
+
+
 def erasing(state, problem):
     problem.scores[0, 0, 0] += 1
     return state
@@ -113,6 +121,8 @@ def erasing(state, problem):
 
 def flickering(state, problem, rng=np.random.default_rng(0)):  # noqa: B008
     labels = state.estimate.copy()
+    if np.isinf(state.change) or not problem.active[-1].all():
+        return state
     labels[-1] = rng.integers(2, size=labels.shape[1])
     return State(labels, state.change)
 
@@ -139,6 +149,7 @@ WRONG = {
         (wrong(Prior, couplings=rows(-1)), "lower the error"),
         (wrong(Prior, couplings=rows(0)), "lower the error"),
         (wrong(priors.Potts, fit=lambda self, *_: self.replace(order=1)), "order was given"),
+        (wrong(priors.Potts, couplings=rows(1)), "proportion to beta"),
         (wrong(Prior, couplings=rows(1), models="pixels"), "models"),
         (wrong(Prior, couplings=rows(1), candidates=lambda self, problem: [[self]]), "candidates"),
     ],
@@ -149,7 +160,14 @@ WRONG = {
             wrong(Solver, **altered(lambda s, p: State(s.estimate, 1, 2 * s.beliefs(p.n_classes)))),
             "sum to 1",
         ),
-        (wrong(Solver, **altered(lambda s, p: p.pointwise())), "lower the error"),
+        (wrong(Solver, **altered(lambda s, p: p.pointwise())), "the start"),
+        (
+            wrong(Solver, **altered(lambda s, p: State(np.minimum(s.estimate, 1)))),
+            "lower the error",
+        ),
+        (wrong(Solver, **altered(lambda s, p: State(s.estimate, 0))), "report the change"),
+        (wrong(ICE, iterate=lambda self, a, b, start=None: ICE().iterate(a, b)), "the start"),
+        (wrong(ICE, iterate=with_holes_as_class_0), "pull their neighbours"),
         (wrong(Solver, **altered(erasing)), "not change the problem"),
         (wrong(Solver, **altered(flickering)), "same result"),
         (wrong(Solver, **altered(lambda s, p: s), tolerance=None), "end by itself"),

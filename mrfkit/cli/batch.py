@@ -23,8 +23,8 @@ def run(model: Any, options: dict[str, Any]) -> int:
     is_folder = _is_folder(target, len(sources))
     if options["suffix"] and not is_folder:
         raise ValueError("--suffix applies only if OUT is a folder.")
-    if is_folder:
-        target.mkdir(exist_ok=True)
+    if is_new := is_folder and not target.exists():
+        target.mkdir()
     taken, status = {source.resolve(): source for source in sources}, 0
     with workers(options["cluster"], options["jobs"]) as pool:
         for source in sources:
@@ -41,6 +41,8 @@ def run(model: Any, options: dict[str, Any]) -> int:
             except Exception as error:  # Whatever one file does, the others are owed their turn.
                 outcome["error"], status = str(error) or type(error).__name__, 1
             _show(outcome, options["as_json"])
+    if is_new and not any(target.iterdir()):
+        target.rmdir()
     return status
 
 

@@ -14,7 +14,6 @@ from mrfkit.cli import figure, inputs, report
 from mrfkit.cli.workers import Workers, status
 from mrfkit.estimation.classes import Featureless
 from mrfkit.files import Picture
-from mrfkit.likelihoods import Gaussian
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Job:
         if not hasattr(self.model, "predict"):
             return picture
         shape = [picture.size(axis) for axis in picture.axes.replace("c", "")]
-        count = self.model.n_classes or 2
+        count = self.model.n_classes or len(np.atleast_1d(self.model.levels))
         return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(0), shape), count)
 
     def _stored(self, picture: Picture, output: Any, n_classes: int) -> Picture:
@@ -93,12 +92,9 @@ def _fit_transform(model: Any, data: list[Any], picture: Picture) -> Any:
         return model.fit_transform(data)
     except Featureless as blank:
         # A blank page is all of one class: the last if it is bright, and else the first.
-        assert blank.level is not None
-        count, dtype = model.n_classes or 2, picture.values.dtype
+        dtype = picture.values.dtype
         is_bright = dtype.kind == "u" and blank.level.mean() > np.iinfo(dtype).max / 2
-        step = max(np.abs(blank.level).max() / 256, 1)
-        levels = blank.level + step * (np.arange(count) - is_bright * (count - 1))[:, None]
-        return model.set_params(levels=levels, likelihood=Gaussian(step / 8)).fit_transform(data)
+        return model.set_params(**blank.settings(bool(is_bright))).fit_transform(data)
 
 
 def _groups(pictures: list[Picture]) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """Judging a result: measures, stopping rules, tuning methods and scorers."""
 
-from mrfkit.criteria.base import Criterion, Plan, Record, Stage, StoppingRule, Tuning
+from mrfkit.criteria.base import Criterion, Plan, Record, Stage, StoppingRule, Tuning, run
 from mrfkit.criteria.ladder import BetaLadder
 from mrfkit.criteria.measures import (
     boundary_ratio,
@@ -39,5 +39,6 @@ __all__ = [
     "psnr",
     "psnr_scorer",
     "q",
+    "run",
     "snr_improvement",
 ]

@@ -34,6 +34,13 @@ class FixedIterations(StoppingRule):
         return f"ran {self.n_iter} iterations" if len(history["change"]) > self.n_iter else None
 
 
+class Never(StoppingRule):
+    """Leave it to a solver that ends by itself."""
+
+    def reason(self, history: History, problem: Any) -> None:
+        return None
+
+
 class Convergence(StoppingRule):
     """Stop once an iteration changes next to nothing.
 

@@ -1,6 +1,7 @@
 """Estimating the classes' levels and the noise, by EM under a Potts prior."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from mrfkit.criteria import FixedIterations
 from mrfkit.criteria.base import Stage, run
 from mrfkit.estimation.seeding import by_brightness, first_classes, least_gap
 from mrfkit.image import Image
-from mrfkit.likelihoods import Clusters, Likelihood
+from mrfkit.likelihoods import Clusters, Gaussian, Likelihood
 from mrfkit.noise import neighbour_correlation
 from mrfkit.priors import Potts
 from mrfkit.problems import Evidence, State
@@ -30,9 +31,15 @@ _WHITE = 0.25
 class Featureless(ValueError):
     """The data have one value, `level`, and so no classes to find."""
 
-    def __init__(self, message: str, level: Array | None = None) -> None:
+    def __init__(self, message: str, level: Any = None, n_classes: int = 2) -> None:
         super().__init__(message)
-        self.level = level
+        self.level, self.n_classes = level, n_classes
+
+    def settings(self, is_bright: bool) -> dict[str, Any]:
+        """Give a `Segmenter`'s parameters under which the value is the last class, or the first."""
+        step = max(np.abs(self.level).max() / 256, 1)
+        places = np.arange(self.n_classes) - is_bright * (self.n_classes - 1)
+        return {"levels": self.level + step * places[:, None], "likelihood": Gaussian(step / 8)}
 
 
 def checked_levels(given: ArrayLike | None, n_classes: int | None, n_channels: int) -> Array | None:
@@ -148,5 +155,5 @@ def _require_distinct(y: Array, n_classes: int) -> None:
                 f"Cannot find {n_classes} classes in data with only {found} distinct value(s). "
                 "Lower n_classes, or give levels."
             )
-            raise Featureless(message, y[0]) if found == 1 else ValueError(message)
+            raise Featureless(message, y[0], n_classes) if found == 1 else ValueError(message)
         rest = rest[(rest != rest[0]).any(axis=1)]

@@ -39,7 +39,7 @@ class Format:
 _CF = ("no data", "packing", "georeferencing", "several images", "range")
 _TIFF = Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), ("no data", "alpha", "several images"))
 _GEOTIFF = Format("GeoTIFF", "geotiff", (), (*_CF[:3], "alpha"), extra="geotiff")
-_ZARR = Format("Zarr", "stores", (".zarr",), _CF)
+_ZARR = Format("Zarr", "stores", (".zarr",), _CF, extra="zarr")
 _NIFTI = Format("NIfTI", "nifti", (".nii",), ("packing",), extra="nifti")
 FORMATS = (
     Format("PNG", "png", (".png",), ("no data", "alpha"), MAX_PIXELS),

@@ -60,6 +60,11 @@ def load(
             return np.array(fetch(window), native)
 
     chunks = da.core.normalize_chunks("auto", shape, CHUNK * native.itemsize, native, stored)
+    if stored and any(
+        sizes[0] < min(side, n) for sizes, side, n in zip(chunks, stored, shape, strict=True)
+    ):
+        # Each piece of a stored chunk would decode all of it.
+        chunks = da.core.normalize_chunks(stored, shape)
     return da.map_blocks(
         chunk, chunks=chunks, meta=np.empty((0,) * len(shape), native), dtype=native
     )

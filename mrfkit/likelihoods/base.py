@@ -12,6 +12,7 @@ from mrfkit.component import Array, Component, check_positive
 from mrfkit.compute import in_pieces
 from mrfkit.image import Image, thin
 from mrfkit.likelihoods.fitting import fit_to_classes, fit_to_plain_blocks
+from mrfkit.likelihoods.response import Response
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.likelihoods.table import Table
 from mrfkit.noise import noise_level, robust_spread
@@ -56,14 +57,14 @@ class Likelihood(Component, ABC):
     has_levels: ClassVar[bool] = True
     #: True if it still holds for an image whose shading has been removed.
     allows_shading: ClassVar[bool] = False
-    #: True if the noise is added, and alike at all values.
-    is_additive: ClassVar[bool] = False
-    #: True if `gaussianised` is exact, and needs no estimate of the image.
+    #: True if the noise is Gaussian at every value.
     is_gaussian: ClassVar[bool] = False
     #: True if `learn` wants the labels that were passed to `fit`.
     is_supervised: ClassVar[bool] = False
     #: Set by `fit_noise` if it found no noise at all, so that there is nothing to remove.
     is_exact_ = False
+    #: Set by `fit_noise` unless the tails are heavy.
+    response_: Response | None = None
 
     @abstractmethod
     def logpdf(self, y: Array, x: Array) -> Array:
@@ -120,7 +121,18 @@ class Likelihood(Component, ABC):
 
     def fit_noise(self, image: Image) -> Self:
         """Estimate the unset parameters from an image of grey levels."""
-        return fit_to_plain_blocks(self, image) if self.unset() else self
+        return (fit_to_plain_blocks(self, image) if self.unset() else self)._responding(image)
+
+    def _responding(self, image: Image) -> Self:
+        if self.is_gaussian:
+            return self
+        some = image.some_pixels(2**12).ravel().astype(float)
+        some = some[some <= some.min() + 1e3 * (np.quantile(some, 0.99) - some.min() + 1e-300)]
+        return self.replace(response_=Response.of(self.finite_logpdf, some))
+
+    def log_total(self) -> float:
+        """Give the log of the integral of the density, if `logpdf` may leave out its constant."""
+        return 0.0
 
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
         """Estimate the true image's mean, and the variance of Gaussian noise as harmful as this.
@@ -153,16 +165,24 @@ class Likelihood(Component, ABC):
         return shares @ levels / shares.sum(), float(variance)
 
     def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
-        """Replace each observation by a Gaussian one, by a step of Fisher scoring.
+        """Restate the observations as x plus noise, around `pilot()`, a blurred copy of them."""
+        if self.response_ is None:
+            return self._scored(y, pilot())
+        return Additive(*self.response_.linearised(y, pilot()))
 
-        `pilot()` is a rough estimate of x, at which the log-likelihood is expanded. The slope
-        there is zero on average if the pilot is right, so the result is unbiased.
-        """
-        # The extremes of a pilot are its worst errors, and may lie where the slope is unbounded.
-        x, flat = pilot().astype(float).ravel(), y.ravel()
+    def stabiliser(self, y: Array) -> Stabiliser | None:
+        """Give a transform after which the noise is about Gaussian and even, if there is one."""
+        return None if self.response_ is None else self.response_.stabiliser
+
+    @property
+    def gains_from_scoring(self) -> bool:
+        """Whether rounds of `gaussianised` do better than `stabiliser` alone."""
+        return not self.is_gaussian and (self.response_ is None or self.response_.is_peaked)
+
+    def _scored(self, y: Array, estimate: Array) -> Additive:
+        """Take a step of Fisher scoring, which is unbiased if the estimate of x is right."""
+        x, flat = estimate.astype(float).ravel(), y.ravel()
         chosen = thin(np.arange(x.size), 2**14)
-        low, high = np.quantile(x[chosen], [0.03, 0.999])
-        np.clip(x, low + 0.05 * (x[chosen].clip(low, high).mean() - low), high, out=x)
         step = 1e-3 * (robust_spread(flat[chosen] - x[chosen]) or 1.0)
         x += 100 * step * (self.finite_logpdf(flat[chosen], x[chosen] - step) <= IMPOSSIBLE).any()
 
@@ -185,12 +205,14 @@ class Likelihood(Component, ABC):
         least = 0.5 * np.array([np.median(slope[g] ** 2) for g in groups]) + 1e-8 / step**2
         curve = [x[chosen[g]].mean() for g in groups], 1 / np.maximum(information, least)
         variance = in_pieces(lambda piece: np.interp(x[piece], *curve), x.size)
-        values = x + in_pieces(slopes, x.size) * variance
+        values = x + np.clip(in_pieces(slopes, x.size) * np.sqrt(variance), -8, 8) * np.sqrt(
+            variance
+        )
         return Additive(values.reshape(y.shape), variance.reshape(y.shape))
 
-    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
-        """Return observations whose noise is Gaussian, and the transform that evens it out."""
-        additive, x = self.as_additive(y, pilot), pilot()
+    def gaussianised(self, y: Array, x: Array) -> tuple[Array, Stabiliser]:
+        """Return Gaussian observations around an estimate x, and what evens out their noise."""
+        additive = self._scored(y, x)
         variance = np.broadcast_to(additive.variance, x.shape)
         chosen = thin(np.arange(x.size), 2**14)
         some = np.c_[x.flat[chosen], np.sqrt(variance.flat[chosen])]
@@ -226,7 +248,7 @@ class Density(Likelihood):
     1.0
     """
 
-    allows_shading = is_additive = True
+    allows_shading = True
 
     def __init__(self, scale: float | None = None) -> None:
         self.scale = scale
@@ -260,6 +282,11 @@ class Density(Likelihood):
         log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
         return r, special.softmax(log_density + np.log(np.gradient(r)))
 
+    def log_total(self) -> float:
+        r = 1e-3 * np.sinh(np.linspace(-22, 22, 2001))
+        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
+        return float(special.logsumexp(log_density + np.log(np.gradient(r))))
+
     def scale_for(self, deviation: float) -> float:
         """Find the scale at which residuals would have this standard deviation.
 
@@ -277,21 +304,22 @@ class Density(Likelihood):
         )
 
     def fit_noise(self, image: Image) -> Self:
-        shaped = self.replace(**self.guess(1.0))
+        is_shaped = self.guess(1.0).keys() <= {"scale"}
+        shaped = self if is_shaped else fit_to_plain_blocks(self, image)
         if self.scale is not None:
-            return shaped
+            return shaped._responding(image)
         # Calibrate the measurement on simulated noise of this kind, at unit scale.
         r, mass = shaped.standard_grid()
         draws = np.random.default_rng(0).choice(r, (384, 384, 1), p=mass)
         unit = noise_level(Image(draws, np.ones((384, 384), bool), (1.0, 1.0)))
         # A noise-free image still needs a positive scale to divide by.
         level = max(noise_level(image), 1e-4 * robust_spread(thin(image.pixels(), 2**16))) or 1e-4
-        return shaped.replace(scale=level / unit)
+        return shaped.replace(scale=level / unit)._responding(image)
 
     def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, 0.0, self)
 
-    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
+    def gaussianised(self, y: Array, x: Array) -> tuple[Array, Stabiliser]:
         def score(r: Array) -> Array:
             below, above = (
                 self.finite_logpdf(r + k * self.width, np.zeros(1)) for k in (-0.05, 0.05)
@@ -299,7 +327,7 @@ class Density(Likelihood):
             return np.asarray(np.clip((below - above) / 0.1, -30, 30))
 
         # One step of Fisher scoring, which is as informative as the observation itself.
-        (r, mass), x = self.standard_grid(), pilot()
+        r, mass = self.standard_grid()
         information = float(mass @ score(r * self.width) ** 2)
         residuals = (y - x).ravel()
         steps = in_pieces(

@@ -1,12 +1,13 @@
 """The built-in kinds of additive noise."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from mrfkit.component import Array, check_positive
+from mrfkit.image import Image
 from mrfkit.likelihoods.base import Additive, Density
 from mrfkit.likelihoods.stabiliser import Stabiliser
 
@@ -45,8 +46,8 @@ class Gaussian(Density):
     def as_additive(self, y: Array, pilot: Any) -> Additive:
         return Additive(y, self.width**2)
 
-    def gaussianised(self, y: Array, pilot: Any) -> tuple[Array, Stabiliser]:
-        return y, Stabiliser.even(y, self.width)
+    def stabiliser(self, y: Array) -> Stabiliser:
+        return Stabiliser.even(y, self.width)
 
 
 class Laplacian(Density):
@@ -108,6 +109,10 @@ class StudentT(Density):
     def __init__(self, scale: float | None = None, df: float | None = None) -> None:
         self.scale = scale
         self.df = df
+
+    def fit_noise(self, image: Image) -> Self:
+        # Texture passes for heavy tails, so grey levels tell little of df.
+        return Density.fit_noise(self.replace(df=self.df or 4.0), image)
 
     def standard_logpdf(self, r: Array) -> Array:
         if self.df is None:

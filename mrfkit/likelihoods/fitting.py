@@ -33,10 +33,11 @@ def fit_to_classes(
         mixture = np.einsum("kn,kn->n", chances, np.exp(logpdf - best).take(which, axis=1))
         joint = np.log(mixture + 1e-300) + best.take(which)
         # A wild pixel counts as unlikely, and no more, so that it cannot set the parameters.
-        return -float(np.maximum(joint, np.median(joint[::16]) - 25 * y.shape[1]).mean())
+        fit = np.maximum(joint, np.median(joint[::16]) - 25 * y.shape[1]).mean()
+        return float(y.shape[1] * _log_total(tried, start) - fit)
 
     size = len(start) + move_levels * len(levels)
-    return candidate(_least(cost, size)) if size else (likelihood, levels)
+    return candidate(_least(cost, list(start), size)) if size else (likelihood, levels)
 
 
 def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
@@ -49,16 +50,18 @@ def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
     # Slopes and edges show in the means of rows and columns, which hold little of the noise.
     shape = blocks.mean(axis=1).var(axis=1) + blocks.mean(axis=2).var(axis=1)
     plain = np.argsort(shape / blocks.var(axis=(1, 2)))[: max(len(blocks) // 2, 1)]
-    y = thin(blocks[np.sort(plain)], 96).reshape(-1, 1, blocks[0].size)
-    x = np.median(y, axis=-1, keepdims=True) + spread * np.linspace(-2, 1, 16)[:, None]
+    y = thin(blocks[np.sort(plain)], 64).reshape(-1, 1, blocks[0].size)
+    low, middle, high = np.quantile(y, [0.16, 0.5, 0.84], axis=-1, keepdims=True)
+    x = middle + np.maximum((high - low) / 2, spread / 4) * np.linspace(-2, 1, 13)[:, None]
     start = likelihood.guess(spread)
 
     def cost(step: Array) -> float:
-        fits = _scaled(likelihood, start, step).finite_logpdf(y, x).mean(axis=-1).max(axis=1)
+        tried = _scaled(likelihood, start, step)
+        fits = tried.finite_logpdf(y, x).mean(axis=-1).max(axis=1) - _log_total(tried, start)
         # Blocks with detail in them fit worse, and must not set the parameters.
         return -float(np.sort(fits)[len(fits) // 8 :].mean())
 
-    return _scaled(likelihood, start, _least(cost, len(start), 0.02))
+    return _scaled(likelihood, start, _least(cost, list(start), len(start), 0.02))
 
 
 def _grouped(y: Array) -> tuple[Array, Array]:
@@ -81,10 +84,22 @@ def _scaled(likelihood: Any, start: dict[str, float], step: Array) -> Any:
     return likelihood.replace(**dict(zip(start, values.tolist(), strict=True)))
 
 
-def _least(cost: Callable[[Array], float], size: int, tolerance: float = 3e-3) -> Array:
-    options = {"initial_simplex": 0.2 * np.eye(size + 1, size, -1), "xatol": tolerance}
-    bounds = [(-7, 7)] * size
-    found = optimize.minimize(
-        cost, np.zeros(size), method="Nelder-Mead", bounds=bounds, options=options
+def _log_total(likelihood: Any, start: dict[str, float]) -> float:
+    """A constant that was left out matters only if a shape is sought, with which it changes."""
+    return float(likelihood.log_total()) if start.keys() - {"scale"} else 0.0
+
+
+def _least(
+    cost: Callable[[Array], float], names: list[str], size: int, tolerance: float = 3e-3
+) -> Array:
+    """Minimise over the logarithms of the named parameters, and any others after them."""
+    start = np.zeros(size)
+    # The units of any parameter but a scale are unknown, so first find its order of magnitude.
+    for i in (i for i, name in enumerate(names) if name != "scale"):
+        tries = start + np.outer(np.arange(-24, 25, 1.5), np.eye(size)[i])
+        start = tries[np.nanargmin([cost(step) + 1e-4 * abs(step[i]) for step in tries])]
+    options = {"initial_simplex": start + 0.2 * np.eye(size + 1, size, -1), "xatol": tolerance}
+    bounds = list(zip(start - 7, start + 7, strict=True))
+    return np.asarray(
+        optimize.minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options).x
     )
-    return np.asarray(found.x)

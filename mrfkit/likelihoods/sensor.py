@@ -151,13 +151,13 @@ class Sensor(Likelihood):
     def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
         return Additive(y, self._deviations(pilot() if np.any(self.gain) else self.means_) ** 2)
 
-    def gaussianised(self, y: Array, pilot: Callable[[], Array]) -> tuple[Array, Stabiliser]:
+    def stabiliser(self, y: Array) -> Stabiliser:
         assert self.limits is not None
         low, high = self.range_
         knots = low + np.linspace(0, 1, 200)[:, None] ** 2 * np.maximum(
             high - low, self._deviations(self.means_)
         )
         deviations = self._deviations(knots)
-        return y, Stabiliser(
+        return Stabiliser(
             knots.T, deviations.T, np.asarray(self.correlation), self.shared_, self.limits
         )

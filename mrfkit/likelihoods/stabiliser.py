@@ -20,7 +20,8 @@ class Stabiliser:
     Attributes
     ----------
     knots, deviations : ndarray of shape (n_channels, n)
-        The noise's deviation at rising true values. It stays constant beyond them.
+        The noise's deviation at rising true values. It stays constant beyond them. One row may
+        serve all channels.
     correlation : ndarray
         The noise's autocorrelation in a plane, with lag zero at the centre.
     shared : ndarray of shape (n_channels, n_channels), optional
@@ -29,6 +30,8 @@ class Stabiliser:
         Where observations are clipped.
     is_biased : bool
         False if the noise was added after the transform, so that the plain inverse is right.
+    inverse : two ndarrays, optional
+        The transform's mean at some true values, and those values, if the noise is not Gaussian.
     """
 
     knots: Array
@@ -37,6 +40,7 @@ class Stabiliser:
     shared: Array | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
     is_biased: bool = True
+    inverse: tuple[Array, Array] | None = None
 
     @classmethod
     def even(cls, y: Array, deviation: float) -> "Stabiliser":
@@ -47,7 +51,8 @@ class Stabiliser:
         )
 
     def _table(self, channel: int) -> tuple[Array, Array]:
-        knots, deviations = self.knots[channel], self.deviations[channel]
+        row = min(channel, len(self.knots) - 1)
+        knots, deviations = self.knots[row], self.deviations[row]
         steps = np.diff(knots) * 2 / (deviations[1:] + deviations[:-1])
         return knots, np.r_[0, np.cumsum(steps)] - steps.sum() / 2
 
@@ -63,6 +68,10 @@ class Stabiliser:
         result = np.empty((*channels.shape[1:], len(channels)), dtype)
         nodes, weights = np.polynomial.hermite_e.hermegauss(41)
         for c, channel in enumerate(channels):
+            target = result.reshape(-1, len(channels))[:, c]
+            if self.inverse is not None:
+                _map(np.maximum(channel.reshape(-1), self.inverse[0][0]), target, *self.inverse)
+                continue
             knots, table = self._table(c)
             draws = np.clip(knots[:, None] + self.deviations[c, :, None] * nodes, *self.limits)
             if self.limits[0] == -np.inf:
@@ -75,7 +84,7 @@ class Stabiliser:
                 )
             _map(draws.reshape(-1), draws.reshape(-1), knots, table)
             means = draws @ weights / weights.sum() if self.is_biased else table
-            _map(channel.reshape(-1), result.reshape(-1, len(channels))[:, c], means, knots)
+            _map(channel.reshape(-1), target, means, knots)
         return np.clip(result, *self.limits, out=result)
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from mrfkit.component import Array, Component, check_positive
+from mrfkit.component import Array, Component
 from mrfkit.image import Image
 from mrfkit.problems import Evidence, Problem
 
@@ -39,10 +39,6 @@ class Prior(Component):
 
     models: ClassVar[str] = "labels"
 
-    def check(self) -> None:
-        for beta in np.ravel(np.array(getattr(self, "beta", None), dtype=object)):
-            check_positive("beta", beta, zero=True)
-
     def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
         """Return a copy that has learned from the noisy data, or from `clean` examples.
 
@@ -71,5 +67,6 @@ class Prior(Component):
     def with_pull(self, pull: float, evidence: Evidence) -> Self:
         """Set β so that the weights of a whole neighbourhood add up to `pull`."""
         unit = self.replace(beta=1.0).couplings(replace(evidence, guide=None))
+        unit.check_fits(evidence.shape)
         total = unit.weights[(np.abs(unit.offsets) < evidence.shape).all(axis=1)].sum()
         return self.replace(beta=float(pull / (total or 1)))

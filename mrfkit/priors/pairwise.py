@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfkit.component import check_positive
 from mrfkit.image import Image
 from mrfkit.likelihoods import Density, Laplacian
 from mrfkit.priors.base import Prior
@@ -36,7 +37,7 @@ class Pairwise(Prior):
         self.beta = beta
 
     def check(self) -> None:
-        super().check()
+        check_positive("beta", self.beta, zero=True)
         if self.potential is not None:
             if not isinstance(self.potential, Density):
                 raise ValueError(f"potential must be a Density, got {self.potential!r}.")

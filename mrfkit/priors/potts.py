@@ -74,7 +74,8 @@ class Potts(Prior):
                 )
             if not (np.isfinite(costs) & (costs >= 0)).all():
                 raise ValueError("compatibility must hold finite non-negative costs.")
-        super().check()
+        for beta in np.ravel(np.array(self.beta, dtype=object)):
+            check_positive("beta", beta, zero=True)
         if np.array(self.beta).shape not in ((), (self.order,)):
             raise ValueError(f"beta must be one number, or one for each of {self.order} orders.")
         if self.stencil is not None:

@@ -78,4 +78,4 @@ def check_result(model: Any, y: Array, truth: Array, baseline: Array, component:
     expect((is_missing == HOLE).all(), component, "must give a value to just the pixels with data")
     before, after = (np.square(x - truth)[~HOLE].mean() for x in (baseline, result))
     complaint = f"must lower the error of a simple picture, but {before:.3g} became {after:.3g}"
-    expect(after < 0.8 * before, component, f"{complaint} in {model!r}")
+    expect(after <= 0.8 * before, component, f"{complaint} in {model!r}")

@@ -1,5 +1,6 @@
-"""Checks of criteria and stopping rules, on a run of ICE."""
+"""Checks of criteria and stopping rules, on a run of a built-in solver."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from numbers import Real
@@ -11,16 +12,16 @@ from mrfkit.component import Array
 from mrfkit.criteria import Criterion, Record, StoppingRule
 from mrfkit.image import Image
 from mrfkit.likelihoods import Gaussian
-from mrfkit.priors import Ising
-from mrfkit.problems import Evidence
-from mrfkit.solvers import ICE
+from mrfkit.priors import Ising, Pairwise
+from mrfkit.problems import Evidence, Observation, State
+from mrfkit.solvers import ICE, Reweighted
 from mrfkit.testing.common import TRUTH, check_parameters, expect, noisy, unchanged
 
 _PATIENCE = 2000
 
 
-def check_criterion(criterion: Criterion) -> None:
-    """Check a criterion on labels.
+def check_criterion(criterion: Criterion, models: str = "labels") -> None:
+    """Check a criterion on labels, or with `models="grey levels"` on those.
 
     It must have a name of its own, give one finite number, the same each time, change nothing, and
     take no notice of pixels without data.
@@ -36,9 +37,10 @@ def check_criterion(criterion: Criterion) -> None:
     )
 
     def measured(margin: int) -> Any:
-        problem = _problem(np.pad(noisy(TRUTH, 0.6), margin, constant_values=np.nan))
-        state = problem.pointwise()
-        with unchanged((state, problem.scores, problem.active), criterion, "what it measures"):
+        problem = _problem(np.pad(noisy(TRUTH, 0.6), margin, constant_values=np.nan), models)
+        state = next(_states(problem, models))
+        given = (problem.scores, problem.active) if models == "labels" else problem.image
+        with unchanged((state, given), criterion, "what it measures"):
             return Record(state, problem)[criterion]
 
     value = measured(0)
@@ -49,11 +51,11 @@ def check_criterion(criterion: Criterion) -> None:
     )
     expect(measured(0) == value, criterion, "must give the same number for the same state")
     with suppress(ValueError):  # One that holds a truth fits one shape only.
-        expect(np.isclose(measured(9), value, 1e-3), criterion, "must ignore pixels labelled -1")
+        expect(np.isclose(measured(9), value, 1e-3), criterion, "must ignore pixels without data")
 
 
-def check_stopping_rule(rule: StoppingRule) -> None:
-    """Check a stopping rule.
+def check_stopping_rule(rule: StoppingRule, models: str = "labels") -> None:
+    """Check a stopping rule on labels, or with `models="grey levels"` on those.
 
     It must answer with text or None from the first state on, read only the criteria that it lists,
     change nothing, remember nothing between runs, and stop within 2000 iterations.
@@ -65,17 +67,32 @@ def check_stopping_rule(rule: StoppingRule) -> None:
     """
     check_parameters(rule, StoppingRule)
     for criterion in rule.criteria():
-        check_criterion(criterion)
-    expect(_stop(rule) == _stop(rule), rule, "must keep no state: all it needs is in the history")
+        check_criterion(criterion, models)
+    expect(
+        _stop(rule, models) == _stop(rule, models),
+        rule,
+        "must keep no state: all it needs is in the history",
+    )
 
 
-def _problem(y: Array) -> Evidence:
-    return Evidence.of(Image.of(y[..., None], (1.0, 1.0)), Gaussian(0.6), np.array([[0.0], [1.0]]))
+def _problem(y: Array, models: str) -> Any:
+    image, noise = Image.of(y[..., None], (1.0, 1.0)), Gaussian(0.6)
+    return (
+        Evidence.of(image, noise, np.array([[0.0], [1.0]]))
+        if models == "labels"
+        else Observation(image, noise)
+    )
 
 
-def _stop(rule: StoppingRule) -> int:
-    problem, history = _problem(noisy(TRUTH, 0.6)), dict[str, list[float]]()
-    for done, state in enumerate(islice(ICE().iterate(Ising(0.6), problem), _PATIENCE)):
+def _states(problem: Any, models: str) -> Iterator[State]:
+    if models == "labels":
+        return ICE().iterate(Ising(0.6), problem)
+    return Reweighted().iterate(Pairwise(Gaussian(0.6), 1), problem)
+
+
+def _stop(rule: StoppingRule, models: str) -> int:
+    problem, history = _problem(noisy(TRUTH, 0.6), models), dict[str, list[float]]()
+    for done, state in enumerate(islice(_states(problem, models), _PATIENCE)):
         record = Record(state, problem)
         for name, value in record.measured(rule.criteria()).items():
             history.setdefault(name, []).append(value)

@@ -13,6 +13,7 @@ from mrfkit.priors import Potts
 from mrfkit.testing.common import ESTIMATORS, HOLE, TRUTH, check_parameters, check_result, expect
 
 Sampler = Callable[[Array, np.random.Generator], Array]
+_OR = ", or else pass levels or a sample that suit it"
 
 
 def check_likelihood(
@@ -32,6 +33,7 @@ def check_likelihood(
     sample : callable, optional
         `sample(x, rng)` draws observations of the true values x. By default they are drawn from
         `logpdf`; where that cannot be done, give this, and `logpdf` is not checked by itself.
+        Only a sampler of your own can show that a sound density is the wrong law.
 
     Examples
     --------
@@ -87,9 +89,15 @@ def _checked_density(likelihood: Likelihood, levels: Array) -> tuple[Array, Arra
     usual, wider = (densities(spread, grid) + weights for spread in (step / 2, 0.7 * step))
     shares = special.softmax(usual, axis=1)
     is_held = shares[:, np.abs(grid - levels.mean()) > 100 * step].sum() < 0.05
-    expect(is_held, likelihood, "must have a density that falls off far from x: check its sign")
+    expect(
+        is_held, likelihood, f"must have a density that falls off far from x: check its sign{_OR}"
+    )
     totals = special.logsumexp([usual, wider], axis=-1)
-    expect(np.ptp(totals[0]) < 0.02, likelihood, "must keep each term of logpdf that depends on x")
+    expect(
+        np.ptp(totals[0]) < 0.02,
+        likelihood,
+        f"must keep each term of logpdf that depends on x{_OR}",
+    )
     complaint = f"must keep each term of logpdf that depends on {likelihood.unset()}"
     expect(np.ptp(totals) < 0.04, likelihood, complaint)
     return grid, shares

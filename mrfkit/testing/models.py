@@ -25,6 +25,7 @@ from mrfkit.testing.common import (
 )
 
 _SIGMA, _PATIENCE = 0.6, 5000
+_THREE = TRUTH * (1 + (np.indices(TRUTH.shape)[0] > 30))
 
 
 def check_prior(prior: Prior, solver: Solver | None = None) -> None:
@@ -56,6 +57,9 @@ def check_prior(prior: Prior, solver: Solver | None = None) -> None:
         labels = TRUTH, np.random.default_rng(0).permuted(TRUTH), np.full(TRUTH.shape, -1)
         clean, speckled, empty = (fitted.cost(x, problem) for x in labels)
         expect(clean < speckled and empty == 0, prior, "must prefer a clean picture to speckle")
+    if "beta" in prior.unset() and fitted.has_energy:
+        weak, strong = (fitted.replace(beta=beta).couplings(problem).weights for beta in (1, 2))
+        expect(np.allclose(2 * weak, strong), prior, "must have weights in proportion to beta")
 
 
 def check_solver(solver: Solver, prior: Prior | None = None) -> None:
@@ -68,7 +72,8 @@ def check_solver(solver: Solver, prior: Prior | None = None) -> None:
     ----------
     solver : Solver
     prior : Prior, optional
-        By default, each built-in one that it serves, of the first kind that it serves.
+        By default, each built-in one that it serves, and of labels if it serves any such.
+        A solver for grey levels that `needs` nothing has to be given one.
 
     Examples
     --------
@@ -83,6 +88,8 @@ def check_solver(solver: Solver, prior: Prior | None = None) -> None:
         # The states come first, since faults in them would surface less clearly in a fit.
         reference = _model(one, None if prior is None else solver).fit(noisy(TRUTH, _SIGMA))
         _check_states(solver, reference.prior_)
+        if one.has_energy:
+            _check_holes(solver, reference.prior_)
         _check_pair(one, solver, solver)
 
 
@@ -92,13 +99,17 @@ def _model(prior: Prior, solver: Solver | None) -> Any:
 
 
 def _check_pair(prior: Prior, solver: Solver, suspect: Any) -> Any:
-    model, y = _model(prior, solver), noisy(TRUTH, _SIGMA)
-    check_result(model, y, TRUTH, y > 0.5 if prior.models == "labels" else y, suspect)
+    model, is_labels = _model(prior, solver), prior.models == "labels"
+    # Grey levels lie far from zero, so that a hole which is taken for zeros shows.
+    for truth in (_THREE, TRUTH) if is_labels else (TRUTH + 50,):
+        y = noisy(truth, _SIGMA)
+        model.set_params(**{"levels": np.unique(truth)} if is_labels else {})
+        check_result(model, y, truth, np.rint(y).clip(0, truth.max()) if is_labels else y, suspect)
     return model
 
 
 def _problem(models: str, n_classes: int = 2) -> Any:
-    truth = TRUTH + (n_classes > 2) * TRUTH[::-1]
+    truth = _THREE if n_classes > 2 else TRUTH
     image = Image.of(noisy(truth, _SIGMA)[..., None], (1.0, 1.0))
     if models == "labels":
         return Evidence.of(image, Gaussian(_SIGMA), np.arange(n_classes, dtype=float)[:, None])
@@ -118,13 +129,31 @@ def _check_states(solver: Solver, prior: Prior) -> None:
         given = (problem.scores, problem.active) if is_labels else problem.image
         start = State(np.where(HOLE, -1, TRUTH) if is_labels else TRUTH[..., None] / 1.0)
         for first in (None, start):
-            count = 0
+            count, last = 0, None
             with unchanged((given, start), solver, "the problem or the start"):
                 for state in _states(solver, fitted, problem, first):
                     _check_state(solver, state, n_classes if is_labels else None)
-                    count += 1
+                    is_moved = last is not None and (last != state.estimate).any()
+                    is_told = state.change > 0 or not (is_moved and solver.tolerance)
+                    expect(is_told, solver, "must report the change that it makes")
+                    if first and not count and solver.tolerance is not None:
+                        is_taken = np.array_equal(state.estimate, first.estimate)
+                        expect(
+                            is_taken, solver, "must begin by yielding the start that it is given"
+                        )
+                    count, last = count + 1, state.estimate.copy()
             expect(count, solver, "must yield at least its starting state")
             expect(count < _PATIENCE, solver, "must end by itself, or else have a tolerance")
+
+
+def _check_holes(solver: Solver, prior: Prior) -> None:
+    """A pixel among holes has only its own word to go by."""
+    alone = (np.indices((40, 40)) % 8 == 4).all(axis=0)
+    for label in (0, 1):
+        problem = Evidence(alone[None] * np.float32(2 * label - 1), alone, (1.0, 1.0))
+        *_, last = _states(solver, prior, problem, None)
+        is_right = np.mean(last.estimate[alone] == label) > 0.9
+        expect(is_right, solver, "must not let inactive pixels pull their neighbours")
 
 
 def _check_state(solver: Solver, state: State, n_classes: int | None) -> None:

@@ -16,9 +16,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 from mrfkit.component import Array
 from mrfkit.containers.units import Steps
 from mrfkit.files import photo
-from mrfkit.files.lazy import check_size, held, load, looked_up
+from mrfkit.files.lazy import CHUNK, check_size, held, load, looked_up
 from mrfkit.files.picture import Picture
-from mrfkit.files.tiff import ome
+from mrfkit.files.tiff import ome, segments
 from mrfkit.image import Window
 
 NODATA_TAG = 42113
@@ -142,19 +142,16 @@ def _values(path: Path, file: Any, group: str, number: int) -> Any:
     if offset is not None and page.parent is file:
         dtype = part.dtype.newbyteorder(file.byteorder)
         return load(path, lambda w: np.memmap(path, dtype, "r", offset, shape)[w], shape, dtype)
-    stored = (*[1] * (len(shape) - len(page.chunks)), *page.chunks)[-len(shape) :]
-    return load(path, partial(_decoded, path, group, number), shape, part.dtype, stored)
+    if part.size <= CHUNK or not segments.is_windowed(part):
+        return held(path, part.asarray().reshape(shape))
+    fetch = partial(_decoded, path, group, number)
+    return load(path, fetch, shape, part.dtype, segments.stored_shape(part))
 
 
 def _decoded(path: Path, group: str, number: int, window: Window) -> Array:
     with _open(path) as file:
         part = getattr(file, group)[number]
-        if window == tuple(slice(0, n) for n in part.shape):
-            return np.asarray(part.asarray())
-        import zarr
-
-        with part.aszarr(level=0) if group == "series" else part.aszarr() as store:
-            return np.asarray(zarr.open_array(store, mode="r")[window])
+        return segments.window_of(part, part if group == "series" else [part], window)
 
 
 def _as_shown(picture: Picture, page: Any, is_measured: bool) -> Picture:
