@@ -1,5 +1,8 @@
 """One file: read, refuse early, fit and apply, write."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,24 +40,14 @@ class Job:
         results: dict[int, Picture] = {}
         fits: list[dict[str, Any]] = []
         for group in _groups(pictures):
-            first, data = (
-                pictures[group[0]],
-                [inputs.data(pictures[i], self.options) for i in group],
-            )
-            model = clone(self.model).set_params(axes=first.axes)
-            model.set_params(spacing=first.spacing if model.spacing is None else model.spacing)
-            try:
-                with status(f"{source.name}: estimating the model"):
-                    outputs = _fit_transform(model, data, first)
-            except ValueError as error:
-                cause = str(error).replace("X has", "It has").replace("X contains", "It contains")
-                hint = " Choose others with --variable." * (len(pictures) > 1)
-                raise ValueError(f"{first.name}: {cause}{hint}" if first.name else cause) from error
-            for i, output in zip(group, outputs, strict=True):
-                results[i] = self._stored(pictures[i], output, len(getattr(model, "classes_", ())))
+            members = [pictures[i] for i in group]
+            data, name = [inputs.data(member, self.options) for member in members], members[0].name
+            with status(f"{source.name}: estimating the model"), _named(name, len(pictures)):
+                model, solved = self._solved(members, data)
+            results |= dict(zip(group, solved, strict=True))
             if plot and not fits:
-                drawn = figure.draw(kind, model, data[0], first.name or source.name)
-            fits.append(({"variable": first.name} if first.name else {}) | report.estimates(model))
+                drawn = figure.draw(kind, model, data[0], name or source.name)
+            fits.append(({"variable": name} if name else {}) | report.estimates(model))
 
         with scratch_beside(target) as folder:
             done = [
@@ -74,11 +67,23 @@ class Job:
         if not hasattr(self.model, "predict"):
             return picture
         shape = [picture.size(axis) for axis in picture.axes.replace("c", "")]
+        # Only a great number of classes can matter to a format.
         count = self.model.n_classes or len(np.atleast_1d(self.model.levels))
         return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(0), shape), count)
 
-    def _stored(self, picture: Picture, output: Any, n_classes: int) -> Picture:
-        return picture.labelled(output, n_classes) if n_classes else picture.restored(output)
+    def _solved(self, pictures: list[Picture], data: list[Any]) -> tuple[Any, list[Picture]]:
+        """Fit one model to pictures of one kind, and give it with their results."""
+        first, model = pictures[0], clone(self.model)
+        model.set_params(axes=first.axes, spacing=model.spacing or first.spacing)
+        try:
+            outputs = model.fit_transform(data)
+        except Featureless as blank:
+            # A blank page is all of one class: the last if it is bright, and else the first.
+            dtype = first.values.dtype
+            is_bright = dtype.kind == "u" and blank.level.mean() > np.iinfo(dtype).max / 2
+            outputs = model.set_params(**blank.settings(bool(is_bright))).fit_transform(data)
+        count, pairs = len(getattr(model, "classes_", ())), zip(pictures, outputs, strict=True)
+        return model, [p.labelled(out, count) if count else p.restored(out) for p, out in pairs]
 
     def _computed(self, picture: Picture, stem: Path, title: str) -> Picture:
         # Alpha changes where holes are filled, so it is computed along with the values.
@@ -87,14 +92,15 @@ class Job:
         return done if picture.alpha is None else done.with_alpha_apart()
 
 
-def _fit_transform(model: Any, data: list[Any], picture: Picture) -> Any:
+@contextmanager
+def _named(name: str, n_images: int) -> Iterator[None]:
+    """Put an estimator's refusal in the terms of the file."""
     try:
-        return model.fit_transform(data)
-    except Featureless as blank:
-        # A blank page is all of one class: the last if it is bright, and else the first.
-        dtype = picture.values.dtype
-        is_bright = dtype.kind == "u" and blank.level.mean() > np.iinfo(dtype).max / 2
-        return model.set_params(**blank.settings(bool(is_bright))).fit_transform(data)
+        yield
+    except ValueError as error:
+        cause = re.sub(r"^X\b", "It", str(error))
+        hint = " Choose others with --variable." * (n_images > 1)
+        raise ValueError(f"{name}: {cause}{hint}" if name else cause) from error
 
 
 def _groups(pictures: list[Picture]) -> list[list[int]]:

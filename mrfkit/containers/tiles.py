@@ -92,7 +92,7 @@ def in_blocks(
             done = np.stack([function(scene(i)) for i in np.ndindex(parts[0].shape[:lead])])
         return done.reshape(*parts[0].shape[:-1], result[0])
 
-    meta = np.empty((0,) * (first.stack.ndim), result[1])
+    meta = np.empty((0,) * first.stack.ndim, result[1])
     shape = (*stacks[0].chunks[:-1], result[:1])
     return da.map_blocks(block, _opaque(function), *stacks, chunks=shape, meta=meta, token="mrfkit")
 

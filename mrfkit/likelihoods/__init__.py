@@ -1,6 +1,6 @@
 """How an observation arises from a true value."""
 
-from mrfkit.likelihoods.base import Density, Likelihood
+from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.channel import BinaryChannel
 from mrfkit.likelihoods.clusters import Clusters
 from mrfkit.likelihoods.densities import (
@@ -12,6 +12,7 @@ from mrfkit.likelihoods.densities import (
     PearsonVII,
     StudentT,
 )
+from mrfkit.likelihoods.density import Density
 from mrfkit.likelihoods.scores import Classifier, Probabilities
 from mrfkit.likelihoods.sensor import Sensor
 

@@ -1,4 +1,4 @@
-"""The two bases of a noise type: `Likelihood` in general, `Density` for additive noise."""
+"""The base of all kinds of noise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,17 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import optimize, special
 
-from mrfkit.component import Array, Component, check_positive
-from mrfkit.compute import in_pieces
+from mrfkit.component import Array, Component
 from mrfkit.image import Image, thin
+from mrfkit.likelihoods import scoring
 from mrfkit.likelihoods.fitting import fit_to_classes, fit_to_plain_blocks
 from mrfkit.likelihoods.response import Response
+from mrfkit.likelihoods.scoring import IMPOSSIBLE
 from mrfkit.likelihoods.stabiliser import Stabiliser
 from mrfkit.likelihoods.table import Table
-from mrfkit.noise import noise_level, robust_spread
 
-#: The log-density of the impossible. It is finite so that sums and differences stay defined.
-IMPOSSIBLE = -1e30
 #: The log-odds of a certainty. No neighbourhood outweighs it, and sums of it stay finite.
 CERTAIN = 1e6
 _WORTH_A_TABLE = 2**15
@@ -26,11 +24,11 @@ _WORTH_A_TABLE = 2**15
 
 @dataclass(frozen=True)
 class Additive:
-    """Observations rewritten as `values` = x + N(0, `variance`) + a draw from `density`."""
+    """Observations rewritten as `values` = x + N(0, `variance`) + a draw from a `Density`."""
 
     values: Array
     variance: Array | float
-    density: "Density | None" = None
+    density: Any = None
 
 
 class Likelihood(Component, ABC):
@@ -167,7 +165,7 @@ class Likelihood(Component, ABC):
     def as_additive(self, y: Array, pilot: Callable[[], Array]) -> Additive:
         """Restate the observations as x plus noise, around `pilot()`, a blurred copy of them."""
         if self.response_ is None:
-            return self._scored(y, pilot())
+            return Additive(*scoring.scored(self, y, pilot()))
         return Additive(*self.response_.linearised(y, pilot()))
 
     def stabiliser(self, y: Array) -> Stabiliser | None:
@@ -179,158 +177,6 @@ class Likelihood(Component, ABC):
         """Whether rounds of `gaussianised` do better than `stabiliser` alone."""
         return not self.is_gaussian and (self.response_ is None or self.response_.is_peaked)
 
-    def _scored(self, y: Array, estimate: Array) -> Additive:
-        """Take a step of Fisher scoring, which is unbiased if the estimate of x is right."""
-        x, flat = estimate.astype(float).ravel(), y.ravel()
-        chosen = thin(np.arange(x.size), 2**14)
-        step = 1e-3 * (robust_spread(flat[chosen] - x[chosen]) or 1.0)
-        x += 100 * step * (self.finite_logpdf(flat[chosen], x[chosen] - step) <= IMPOSSIBLE).any()
-
-        def slopes(where: Any) -> Array:
-            below, above = (self.finite_logpdf(flat[where], x[where] + k * step) for k in (-1, 1))
-            return np.where(np.minimum(below, above) > IMPOSSIBLE, (above - below) / (2 * step), 0)
-
-        below, at, above = (
-            self.finite_logpdf(flat[chosen], x[chosen] + k * step) for k in (-1, 0, 1)
-        )
-        defined = np.flatnonzero(np.minimum(below, above) > IMPOSSIBLE)
-        if len(defined) < len(chosen) / 2:
-            raise ValueError(f"Most pixels are impossible under {self!r}.")
-        slope, bend = (above - below) / (2 * step), (2 * at - above - below) / step**2
-        # The information is the mean bend among pixels of about the same x.
-        groups = np.array_split(
-            defined[np.argsort(x[chosen][defined])], 1 + min(len(defined) // 200, 31)
-        )
-        information = np.array([bend[g].mean() for g in groups])
-        least = 0.5 * np.array([np.median(slope[g] ** 2) for g in groups]) + 1e-8 / step**2
-        curve = [x[chosen[g]].mean() for g in groups], 1 / np.maximum(information, least)
-        variance = in_pieces(lambda piece: np.interp(x[piece], *curve), x.size)
-        values = x + np.clip(in_pieces(slopes, x.size) * np.sqrt(variance), -8, 8) * np.sqrt(
-            variance
-        )
-        return Additive(values.reshape(y.shape), variance.reshape(y.shape))
-
     def gaussianised(self, y: Array, x: Array) -> tuple[Array, Stabiliser]:
         """Return Gaussian observations around an estimate x, and what evens out their noise."""
-        additive = self._scored(y, x)
-        variance = np.broadcast_to(additive.variance, x.shape)
-        chosen = thin(np.arange(x.size), 2**14)
-        some = np.c_[x.flat[chosen], np.sqrt(variance.flat[chosen])]
-        knots = np.unique(np.quantile(some[:, 0], np.linspace(0, 1, 32)))
-        deviations = np.interp(knots, *some[np.argsort(some[:, 0])].T)
-        if len(knots) < 2 or np.diff(knots).min() < 1e-9 * deviations.max():
-            return additive.values, Stabiliser.even(x, float(deviations.mean()))
-        copies = y.shape[-1], 1
-        stabiliser = Stabiliser(
-            np.tile(knots, copies), np.tile(deviations, copies), is_biased=False
-        )
-        # The noise passes through the transform's tangent, so that its skew cannot bias the mean.
-        noise = np.moveaxis((additive.values - x) / np.sqrt(variance), -1, 0)
-        return stabiliser.backward(stabiliser.forward(x) + noise, float), stabiliser
-
-
-class Density(Likelihood):
-    """Additive noise, which also serves as the innovation of an `NSHP` prior.
-
-    A subclass overrides `standard_logpdf`, which need not be normalised.
-
-    Parameters
-    ----------
-    scale : float, optional
-        In the image's units, as in `scipy.stats`. Estimated if unset.
-
-    Examples
-    --------
-    >>> class Logistic(Density):
-    ...     def standard_logpdf(self, r):
-    ...         return -2 * np.logaddexp(r / 2, -r / 2)
-    >>> round(Logistic().scale_for(np.pi / 3**0.5), 1)
-    1.0
-    """
-
-    allows_shading = True
-
-    def __init__(self, scale: float | None = None) -> None:
-        self.scale = scale
-
-    @abstractmethod
-    def standard_logpdf(self, r: Array) -> Array:
-        """Return the log-density of r = (y − x) / scale."""
-
-    @property
-    def width(self) -> float:
-        """The scale, which by now must be known."""
-        if self.scale is None:
-            raise ValueError(f"The scale of {self!r} is unset: give it, or fit an estimator.")
-        return float(self.scale)
-
-    def check(self) -> None:
-        for name, value in self.get_params(deep=False).items():
-            if name in ("scale", "df"):
-                check_positive(name, value)
-
-    def logpdf(self, y: Array, x: Array) -> Array:
-        return self.standard_logpdf((y - x) / self.width) - float(np.log(self.width))
-
-    def guess(self, spread: float) -> dict[str, float]:
-        # Parameters other than the scale have no units.
-        return {name: spread if name == "scale" else 4.0 for name in self.unset()}
-
-    def standard_grid(self) -> tuple[Array, Array]:
-        """Discretise the standard density into points and their masses."""
-        r = 1e-3 * np.sinh(np.linspace(-22, 22, 8001))
-        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
-        return r, special.softmax(log_density + np.log(np.gradient(r)))
-
-    def log_total(self) -> float:
-        r = 1e-3 * np.sinh(np.linspace(-22, 22, 2001))
-        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
-        return float(special.logsumexp(log_density + np.log(np.gradient(r))))
-
-    def scale_for(self, deviation: float) -> float:
-        """Find the scale at which residuals would have this standard deviation.
-
-        Heavy tails have no variance, so the density is first cut at six deviations (Chang et al.
-        2001, section II). For the Cauchy density the result is 0.2732 `deviation`.
-        """
-        r, mass = self.standard_grid()
-        distance, mass = r[len(r) // 2 + 1 :], (mass + mass[::-1])[len(r) // 2 + 1 :]
-        below = np.cumsum(mass) - mass / 2 + 1e-300
-        spread = np.sqrt((np.cumsum(mass * distance**2) - mass * distance**2 / 2) / below)
-        ratio = distance / np.maximum(spread, 1e-300)
-        last = np.flatnonzero(ratio[:-1] < 6)[-1]
-        return float(
-            6 * deviation / np.interp(6, ratio[last : last + 2], distance[last : last + 2])
-        )
-
-    def fit_noise(self, image: Image) -> Self:
-        is_shaped = self.guess(1.0).keys() <= {"scale"}
-        shaped = self if is_shaped else fit_to_plain_blocks(self, image)
-        if self.scale is not None:
-            return shaped._responding(image)
-        # Calibrate the measurement on simulated noise of this kind, at unit scale.
-        r, mass = shaped.standard_grid()
-        draws = np.random.default_rng(0).choice(r, (384, 384, 1), p=mass)
-        unit = noise_level(Image(draws, np.ones((384, 384), bool), (1.0, 1.0)))
-        # A noise-free image still needs a positive scale to divide by.
-        level = max(noise_level(image), 1e-4 * robust_spread(thin(image.pixels(), 2**16))) or 1e-4
-        return shaped.replace(scale=level / unit)._responding(image)
-
-    def as_additive(self, y: Array, pilot: Any) -> Additive:
-        return Additive(y, 0.0, self)
-
-    def gaussianised(self, y: Array, x: Array) -> tuple[Array, Stabiliser]:
-        def score(r: Array) -> Array:
-            below, above = (
-                self.finite_logpdf(r + k * self.width, np.zeros(1)) for k in (-0.05, 0.05)
-            )
-            return np.asarray(np.clip((below - above) / 0.1, -30, 30))
-
-        # One step of Fisher scoring, which is as informative as the observation itself.
-        r, mass = self.standard_grid()
-        information = float(mass @ score(r * self.width) ** 2)
-        residuals = (y - x).ravel()
-        steps = in_pieces(
-            lambda piece: score(residuals[piece]) * (self.width / information), y.size
-        )
-        return x + steps.reshape(y.shape), Stabiliser.even(x, self.width / information**0.5)
+        return scoring.gaussianised(self, y, x)

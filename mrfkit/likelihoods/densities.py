@@ -8,7 +8,8 @@ from scipy import special
 
 from mrfkit.component import Array, check_positive
 from mrfkit.image import Image
-from mrfkit.likelihoods.base import Additive, Density
+from mrfkit.likelihoods.base import Additive
+from mrfkit.likelihoods.density import Density
 from mrfkit.likelihoods.stabiliser import Stabiliser
 
 

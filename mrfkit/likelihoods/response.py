@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from mrfkit.component import Array
+from mrfkit.likelihoods.scoring import IMPOSSIBLE
 from mrfkit.likelihoods.stabiliser import Stabiliser
 
 #: A Gaussian has a kurtosis of 3, a Laplacian 6, and an exponential 9.
 _HEAVY, _PEAKED = 10, 4.5
-_UNDEFINED = -1e29
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Response:
         """Integrate over the range of observations `y` and beyond. None if the tails are heavy."""
         truths, span = _truths(y), float(np.ptp(y)) or 1.0
         grid = truths[:, None] + 1e-5 * span * np.sinh(np.linspace(-17, 17, 700))
-        if (logpdf(grid[::8], truths[::8, None]) > _UNDEFINED).mean() < 0.02:  # A law of counts.
+        if (logpdf(grid[::8], truths[::8, None]) > IMPOSSIBLE).mean() < 0.02:  # A law of counts.
             step = np.diff(np.unique(y)).min(initial=span)
             grid = y.min() + step * np.rint((grid - y.min()) / step)
         log_density = logpdf(grid, truths[:, None])
         masses = special.softmax(log_density + np.log(np.gradient(grid, axis=1) + 1e-300), axis=1)
         means = (masses * grid).sum(axis=1)
         deviations = np.sqrt((masses * (grid - means[:, None]) ** 2).sum(axis=1))
-        usable = (log_density.max(axis=1) > _UNDEFINED) & (deviations > 0)
+        usable = (log_density.max(axis=1) > IMPOSSIBLE) & (deviations > 0)
         # Only where the mean rises can it be turned back into a true value.
         highest = np.maximum.accumulate(np.where(usable, means, -np.inf))
         usable &= means > np.r_[-np.inf, highest[:-1]] + 1e-4 * deviations

@@ -8,7 +8,7 @@ from scipy import special
 
 from mrfkit.component import Array
 from mrfkit.likelihoods import Likelihood
-from mrfkit.likelihoods.base import IMPOSSIBLE
+from mrfkit.likelihoods.scoring import IMPOSSIBLE
 from mrfkit.priors import Potts
 from mrfkit.testing.common import ESTIMATORS, HOLE, TRUTH, check_parameters, check_result, expect
 
