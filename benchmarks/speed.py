@@ -43,12 +43,12 @@ def picture(shape, n_classes=2, sigma=0.7):
     return noisy(5 + labels, sigma).astype(np.float32)
 
 
-def row(name, call, shapes=SHAPES, n_classes=2, patience=8):
+def row(name, call, shapes=SHAPES, n_classes=2, patience=30):
     """Report milliseconds on each shape, leaving out sizes that would take long."""
     cells, rate = [], 0
     for shape in shapes:
         size = np.prod(shape)
-        if size > 2**20 and rate * size > patience * 4:
+        if size > 2**20 and rate * size > patience * 2:
             cells.append(f"{'-':>8}")
             continue
         y, axes = picture(shape, n_classes), "zyx"[-len(shape) :]

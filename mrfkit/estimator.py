@@ -31,6 +31,8 @@ from mrfkit.solvers import Solver
 Correction = Callable[[Image], Image]
 #: What must be the same all over a scene is judged on all of it, up to this many pixels.
 _GLIMPSE = 2**20
+#: So many pixels stand in for an image that is too large to watch a run on.
+_WATCHED = 2**16
 
 
 def unchanged(image: Image) -> Image:
@@ -231,10 +233,11 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
         self.plan_: Plan = plan
 
     def _record(self, scene: Scene, truth: Scene | None, sample: Image, plan: Plan) -> None:
-        """Watch a run on the first image, or on the sample if that would be long."""
+        """Watch a run on the first image, or on a part of the sample if that would be long."""
         is_known = truth is not None and truth.shape == scene.shape
         if not is_known and (scene.is_lazy or scene.size > WHOLE):
-            outcome = self._solve(sample, plan, self._criteria(sample, None))
+            part = Sample.of([sample], _WATCHED, 181).image([sample])
+            outcome = self._solve(part, plan, self._criteria(part, None))
         else:
             correct = self._correction(scene)
             correct, own = ready([correct, self._plan(scene, correct, plan)])
