@@ -132,7 +132,7 @@ def scaling(_):
             partial(kind(n_jobs=n).fit_transform, y)
             for y, n in ((small, 2), (large, 2), (large, 1))
         ]
-        few, many, alone = seconds(*calls, repeats=2)
+        few, many, alone = seconds(*calls, repeats=5 if kind is Segmenter else 1)
         memory = peak(calls[1]) / peak(calls[0])
         figures = f"{many / few:.1f}× the time, {memory:.1f}× the memory"
         report(kind.__name__, figures, max(many / few, memory) <= 12)

@@ -44,13 +44,16 @@ def restore_planes(
         )
         result[n, top:bottom, left:right] = x[up:, back:][: bottom - top, : right - left]
 
-    def spans(n: int) -> list[tuple[int, int]]:
+    def spans(n: int, least: int = 1) -> list[tuple[int, int]]:
         # Tiles start on multiples of the stride, so that all share one grid of cliques.
-        count = math.ceil(n / _TILE)
+        count = max(math.ceil(n / _TILE), least)
         return list(pairwise([*(n * i // count // stride * stride for i in range(count)), n]))
 
+    # A lone tile would leave all other threads idle.
+    count, height, width = planes.shape
+    halves = count == 1 and width <= _TILE and height > 8 * _HALO
     with single_blas:
-        each(restore, product(range(len(planes)), spans(planes.shape[1]), spans(planes.shape[2])))
+        each(restore, product(range(count), spans(height, 1 + halves), spans(width)))
     return result
 
 

@@ -1,6 +1,7 @@
 """A distribution over the templates of one size, and what it says of each pixel."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from mrfkit.component import Array
-from mrfkit.compute import each
+from mrfkit.compute import each, in_bands
 from mrfkit.image import thin
 from mrfkit.priors.templates import Templates, stock, with_examples
 from mrfkit.priors.windows import Windows
@@ -146,12 +147,20 @@ class Clique:
                 ][:slab]
                 windows = Windows.over(planes, self.size, stride, phase)
                 said = windows.context(self.templates, self.log_shares)
-                np.clip(said, _DOUBT, 1 - _DOUBT, out=said)
-                if len(odds) == 1:
-                    said /= 1 - said
-                np.log(said, out=said)
-                said *= weight
-                target[top : top + slab] += said
+                add = partial(_add_log, target[top : top + slab], said, weight, len(odds) == 1)
+                in_bands(add, said.shape[1], said.size)
+
+
+def _add_log(
+    total: Array, said: Array, weight: float, as_odds: bool, first: int, last: int
+) -> None:
+    """Add the weighted log of probabilities, or of their odds, a few rows at a time."""
+    step = max(2**16 * said.shape[1] // said.size, 1)
+    for rows in (slice(top, min(top + step, last)) for top in range(first, last, step)):
+        chances = np.clip(said[:, rows], _DOUBT, 1 - _DOUBT)
+        total[:, rows] += np.float32(weight) * np.log(
+            chances / (1 - chances) if as_odds else chances
+        )
 
 
 def _templates(size: int, examples: list[Array]) -> Templates:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfkit.component import Array
-from mrfkit.compute import each, fast_exp, index, kernel
+from mrfkit.compute import each, fast_exp, in_bands, index, kernel
 from mrfkit.priors.templates import Templates, snake
 
 _LANES = 64
@@ -34,10 +34,16 @@ class Windows:
         cls, planes: Array, size: int, stride: int, phase: tuple[int, ...] = (0, 0)
     ) -> "Windows":
         margins = [(0, 0), *((size // 2 + p, size // 2 + stride) for p in phase)]
-        padded, shape = (
-            np.pad(np.clip(planes, -LIMIT, LIMIT), margins),
-            np.add(planes.shape, (0, *phase)),
-        )
+        padded = np.zeros(np.sum(margins, axis=1) + planes.shape, np.result_type(planes, LIMIT))
+        inside = padded[
+            tuple(slice(a, a + n) for (a, _), n in zip(margins, planes.shape, strict=True))
+        ]
+
+        def fill(first: int, last: int) -> None:
+            np.clip(planes[:, first:last], -LIMIT, LIMIT, out=inside[:, first:last])
+
+        in_bands(fill, planes.shape[1], planes.size)
+        shape = np.add(planes.shape, (0, *phase))
         return cls(padded, size, stride, tuple(shape), phase)
 
     def _centres(self, n: int) -> Array:
@@ -86,8 +92,13 @@ class Windows:
 
         (_, height, width), half = self.shape, self.size // 2
         inside = total.reshape(self.padded.shape)[:, half : half + height, half : half + width]
-        inside /= coverage(height)[:, None]
-        inside /= coverage(width)
+        rows, columns = coverage(height)[:, None], coverage(width)
+
+        def average(first: int, last: int) -> None:
+            inside[:, first:last] /= rows[first:last]
+            inside[:, first:last] /= columns
+
+        in_bands(average, height, inside.size)
         return inside[:, self.phase[0] :, self.phase[1] :]
 
 
