@@ -116,7 +116,10 @@ class Shapes(Prior):
         """Give what the other pixels say of each one, in the form of `evidence.scores`."""
         odds = against_the_rest(evidence)
         total = np.empty_like(odds)
-        total.T[:] = np.diff(self.bias_) if len(odds) == 1 else self.bias_
+        for plane, bias in zip(
+            total, np.diff(self.bias_) if len(odds) == 1 else self.bias_, strict=True
+        ):
+            plane.fill(bias)
         for clique, weight in zip(self.cliques_, self.weights_, strict=True):
             clique.add_context(total, odds, weight, evidence.origin)
         return total

@@ -52,8 +52,9 @@ class Windows:
     @property
     def origins(self) -> Array:
         """The flat index of each window's first pixel."""
-        grid = np.ix_(np.arange(self.shape[0]), *map(self._centres, self.shape[1:]))
-        return np.asarray(np.ravel_multi_index(grid, self.padded.shape)).ravel()
+        z, y, x = np.ix_(np.arange(self.shape[0]), *map(self._centres, self.shape[1:]))
+        _, height, width = self.padded.shape
+        return np.asarray((z * height + y) * width + x).ravel()
 
     @property
     def steps(self) -> Array:
@@ -79,7 +80,9 @@ class Windows:
         taper = np.sin(np.pi * (np.arange(self.size) + 0.5) / self.size).astype(np.float32) ** 2
         weights, origins = np.outer(taper, taper).ravel()[snake(self.size)], self.origins
         shared = self.padded.ravel(), self.steps, templates.runs, templates.first, log_shares
-        tasks = np.split(origins, range(_TASK, len(origins), _TASK))
+        # Tasks overlap by a window's height, so on a large image they are long.
+        length = _TASK * max(len(origins) // (32 * _TASK), 1)
+        tasks = np.split(origins, range(length, len(origins), length))
         total = np.zeros(self.padded.size, np.float32)
         for task, part in zip(
             tasks, each(lambda task: _blend(task, *shared, weights), tasks), strict=True
