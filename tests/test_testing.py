@@ -161,10 +161,7 @@ WRONG = {
             "sum to 1",
         ),
         (wrong(Solver, **altered(lambda s, p: p.pointwise())), "the start"),
-        (
-            wrong(Solver, **altered(lambda s, p: State(np.minimum(s.estimate, 1)))),
-            "lower the error",
-        ),
+        (wrong(Solver, **altered(lambda s, p: State(np.minimum(s.estimate, 1)))), "every class"),
         (wrong(Solver, **altered(lambda s, p: State(s.estimate, 0))), "report the change"),
         (wrong(ICE, iterate=lambda self, a, b, start=None: ICE().iterate(a, b)), "the start"),
         (wrong(ICE, iterate=with_holes_as_class_0), "pull their neighbours"),

@@ -79,3 +79,6 @@ def check_result(model: Any, y: Array, truth: Array, baseline: Array, component:
     before, after = (np.square(x - truth)[~HOLE].mean() for x in (baseline, result))
     complaint = f"must lower the error of a simple picture, but {before:.3g} became {after:.3g}"
     expect(after <= 0.8 * before, component, f"{complaint} in {model!r}")
+    for label in np.unique(truth) if isinstance(model, Segmenter) else ():
+        is_found = np.mean(result[(truth == label) & ~HOLE] == label) > 0.5
+        expect(is_found, component, f"must find every class, but lost class {label}")
