@@ -288,7 +288,7 @@ def test_netcdf_groups_unsigned_bytes_and_valid_range():
     with netCDF4.Dataset("in.nc", "w") as file:
         file.createDimension("y", 64), file.createDimension("x", 56)
         for name in ("first/a", "b"):
-            variable = file.createVariable(name, "i1", ("y", "x"))
+            variable = file.createVariable(name, "i1", ("y", "x"), fill_value=0)
             variable[:] = np.where(HOLE, 255, NOISY).astype(np.uint8).view(np.int8)
             variable.setncatts({"_Unsigned": "true", "valid_range": np.int8([0, -2])})
     mrfkit("restore", "in.nc", "out.nc", "--variable", "first/a")
