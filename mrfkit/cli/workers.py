@@ -85,7 +85,9 @@ def workers(cluster: str | None, jobs: int | None) -> Iterator[Workers]:
     extras.require("cluster", "--cluster")
     from distributed import Client
 
-    local = {"threads_per_worker": jobs or 1, "dashboard_address": None}
+    # Even with no dashboard the scheduler serves its status, which only this machine should see.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local = {"threads_per_worker": jobs or 1, "scheduler_kwargs": quiet}
     where: Any = {"n_workers": int(cluster), **local} if cluster.isdigit() else {"address": cluster}
     if where.get("n_workers") == 0:
         raise ValueError("--cluster needs at least one process.")

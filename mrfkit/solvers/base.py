@@ -1,5 +1,6 @@
 """The base of all solvers."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -76,5 +77,6 @@ class Solver(Component, ABC):
 
 def built_in() -> list[Solver]:
     """Make one of each of mrfkit's own solvers."""
-    kinds: list[Any] = sorted(Solver.__subclasses__(), key=lambda kind: kind.__name__)
-    return [kind() for kind in kinds if kind.__module__.startswith("mrfkit.solvers.")]
+    package = sys.modules["mrfkit.solvers"]
+    kinds = (getattr(package, name) for name in sorted(package.__all__))
+    return [kind() for kind in kinds if Solver in getattr(kind, "__bases__", ())]
