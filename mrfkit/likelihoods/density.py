@@ -64,14 +64,15 @@ class Density(Likelihood):
 
     def standard_grid(self) -> tuple[Array, Array]:
         """Discretise the standard density into points and their masses."""
-        r = 1e-3 * np.sinh(np.linspace(-22, 22, 8001))
-        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
-        return r, special.softmax(log_density + np.log(np.gradient(r)))
+        r, log_masses = self._log_masses(8001)
+        return r, special.softmax(log_masses)
 
     def log_total(self) -> float:
-        r = 1e-3 * np.sinh(np.linspace(-22, 22, 2001))
-        log_density = self.replace(scale=1.0).finite_logpdf(r, np.zeros(1))
-        return float(special.logsumexp(log_density + np.log(np.gradient(r))))
+        return float(special.logsumexp(self._log_masses(2001)[1]))
+
+    def _log_masses(self, count: int) -> tuple[Array, Array]:
+        r = 1e-3 * np.sinh(np.linspace(-22, 22, count))
+        return r, self.replace(scale=1.0).finite_logpdf(r, np.zeros(1)) + np.log(np.gradient(r))
 
     def scale_for(self, deviation: float) -> float:
         """Find the scale at which residuals would have this standard deviation.

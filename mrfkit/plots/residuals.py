@@ -91,20 +91,15 @@ class ResidualDisplay(Display):
         self.densities_, self.lines_ = [_fitted(d, thin(known, 2**15)) for d in wanted], []
         for density in self.densities_:
             label = f"{type(density).__name__}, scale {density.width:.3g}"
-            self.lines_ += ax.plot(r, np.exp(_normalised(density, r)), label=label)
+            # A user's class may have left out its constant.
+            log_density = density.finite_logpdf(r, np.zeros(1)) - density.log_total()
+            self.lines_ += ax.plot(r, np.exp(log_density), label=label)
         ax.set(
             yscale="log", ylim=(heights[counts > 0].min() / 2, 2 * heights.max()), ylabel="Density"
         )
         ax.set_xlabel(self.name, parse_math=False)
         ax.legend(loc="lower center")
         return self
-
-
-def _normalised(density: Density, r: Array) -> Array:
-    """Give the log-density, even if the class left out its constant."""
-    grid, zero = density.width * density.standard_grid()[0], np.zeros(1)
-    total = np.trapezoid(np.exp(density.finite_logpdf(grid, zero)), grid)
-    return np.asarray(density.finite_logpdf(r, zero) - np.log(total))
 
 
 def _fitted(density: Density, residuals: Array) -> Density:
