@@ -1,38 +1,128 @@
-"""Writing a file whole or not at all."""
+"""Writing files whole or not at all."""
 
+import io
 import os
+import shutil
+import stat
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+
+def real(path: Path) -> Path:
+    """Give the absolute path with every link followed. The file need not exist."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # A loop of links raises here, which `realpath` would pass over.
+    return Path(os.path.realpath(path))
+
+
+class Checked(io.BufferedRandom):
+    """A new file that hides its descriptor, so that every byte goes through Python.
+
+    Given a descriptor, NumPy and Pillow write from C, and overlook a write that falls short.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(os.fspath(path), "w+"))
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """Give a hidden folder on the same disk, which is gone after the block."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mrfkit-") as folder:
-        yield Path(folder)
-
-
-def check_free(path: Path, overwrite: bool) -> None:
-    """Refuse a destination that is taken, or that lies in no folder."""
-    if os.path.lexists(path) and not overwrite:
-        raise ValueError(f"{path} exists. Pass --overwrite to replace it.")
-    if not path.parent.is_dir():
-        raise ValueError(f"The folder {path.parent} does not exist.")
-
-
-@contextmanager
-def draft_of(path: Path, overwrite: bool = True) -> Iterator[Path]:
-    """Give a path of the same name to write to, which replaces `path` if the block succeeds."""
-    with scratch_beside(path) as folder:
-        draft, old = folder / path.name, folder / f"{path.name}.old"
-        yield draft
-        check_free(path, overwrite)
+    """Give a hidden folder on the same disk as the file, which is gone after the block."""
+    folder = Path(tempfile.mkdtemp(dir=real(path).parent, prefix=".mrfkit-"))
+    try:
+        yield folder
+    finally:
         try:
-            if draft.is_dir() and path.exists():
-                path.rename(old)  # A folder cannot be replaced in one step.
-            draft.replace(path)
+            shutil.rmtree(folder)
+        finally:  # An interrupt may have come during the first attempt.
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class Drafts(ExitStack):
+    """Files that replace their targets together if the `with` block succeeds, and else not at all.
+
+    A target keeps its mode and owner. If it is a link, what it points to is replaced.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._drafts: dict[Path, Path] = {}
+
+    def of(self, target: Path) -> Path:
+        """Give a path of the same name to write to. If nothing is written, the target goes."""
+        place = real(target)
+        if place not in self._drafts:
+            self._drafts[place] = self.enter_context(scratch_beside(place)) / target.name
+        return self._drafts[place]
+
+    def __exit__(self, kind: object, *rest: object) -> None:
+        try:
+            if kind is None:
+                self._commit()
         finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
+            self.close()
+
+    def close(self) -> None:
+        super().__exit__(None, None, None)
+
+    def _commit(self) -> None:
+        for target, draft in self._drafts.items():
+            for path in [draft, *draft.rglob("*")] if draft.exists() else []:
+                _settle(path, like=target / path.relative_to(draft))
+        # The first is the main file. It goes last, so that one rename completes the change.
+        moves = list(self._drafts.items())[::-1]
+        with ExitStack() as undo:
+            for target, draft in moves:
+                is_last_step = target == moves[-1][0] and draft.is_file() and not target.is_dir()
+                if target.exists() and not is_last_step:
+                    _move(target, draft.with_name(f".{len(draft.name)}.old"), undo)
+                if is_last_step:
+                    undo.callback(_keep_if_done, draft, undo)
+                    draft.replace(target)
+                elif draft.exists():
+                    _move(draft, target, undo)
+            undo.pop_all()
+        _sync_folders({target.parent for target in self._drafts})
+
+
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    # An interrupt can come on either side of the rename.
+    undo.callback(lambda: source.exists() or target.rename(source))
+    source.rename(target)
+
+
+def _keep_if_done(draft: Path, undo: ExitStack) -> None:
+    """The last rename cannot be taken back, so an interrupt after it must not undo the others."""
+    if not draft.exists():
+        undo.pop_all()
+
+
+def _settle(path: Path, like: Path) -> None:
+    """Get a draft onto the disk, with the permissions of what it replaces."""
+    if path.is_dir():
+        _sync_folders([path])
+    else:
+        with path.open("r+b") as file:
+            os.fsync(file)
+    if like.exists() and like.is_dir() == path.is_dir():
+        old = like.stat()
+        for owner in ((-1, old.st_gid), (old.st_uid, -1)) if os.name == "posix" else ():
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(path, *owner)
+        if stat.S_IMODE(old.st_mode) != stat.S_IMODE(path.stat().st_mode):
+            path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def _sync_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):  # Windows and some network disks cannot sync a folder.
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

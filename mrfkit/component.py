@@ -3,8 +3,10 @@
 import copy
 import math
 from numbers import Integral, Real
-from typing import Any, Self
+from types import NoneType
+from typing import Any, Self, get_args
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
@@ -27,6 +29,28 @@ class Component(BaseEstimator):  # type: ignore[misc]
         for name, value in params.items():
             setattr(other, name, value)
         return other
+
+
+def check_types(owner: Any) -> None:
+    """Refuse a word, a switch or a fraction for a built-in parameter that takes none.
+
+    Python would take any word for True, and True for 1.
+    """
+    declared = type(owner).__init__
+    hints = getattr(declared, "__annotations__", {})
+    is_built_in = getattr(declared, "__module__", "").startswith("mrfkit.")
+    for name, hint in hints.items() if is_built_in else ():
+        kinds, value = set(get_args(hint) or [hint]) - {NoneType}, getattr(owner, name, None)
+        if isinstance(value, Component):
+            check_types(value)
+        elif kinds == {bool} and not isinstance(value, Integral | np.bool_ | None):
+            raise ValueError(f"{name} must be True or False, got {value!r}.")
+        elif isinstance(value, str) and kinds not in ({str}, {Any}):
+            raise ValueError(f"{name} cannot be text, got {value!r}.")
+        elif isinstance(value, bool) and kinds not in ({bool}, {Any}):
+            raise ValueError(f"{name} is not a switch, got {value!r}.")
+        elif kinds == {int} and isinstance(value, float) and not value.is_integer():
+            raise ValueError(f"{name} must be an integer, got {value!r}.")
 
 
 def check_positive(name: str, value: Any, *, zero: bool = False, optional: bool = True) -> None:

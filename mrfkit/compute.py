@@ -6,16 +6,19 @@ forks of joblib and Dask, so Python threads run the kernels over bands instead.
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
+from pickle import UnpicklingError
 from threading import Lock
 from typing import Any, TypeVar, cast
 
 import joblib
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from threadpoolctl import ThreadpoolController
 
 from mrfkit.component import Array
@@ -33,13 +36,29 @@ _MIN_BAND = 200_000
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache on disk, which only costs time if it cannot be read or written."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError, EOFError, UnpicklingError):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        try:
+            super().save_overload(*arguments)
+        except (OSError, EOFError, UnpicklingError):
+            # The index is written first, and could now point to the code of an older release.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use. Kernels assume finite input."""
     options = {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No folder is writable, as in a read-only container.
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # No folder is writable, as in a read-only container.
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 @contextmanager

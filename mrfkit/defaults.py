@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from mrfkit.component import check_types
 from mrfkit.criteria import Convergence, LeastRisk, StoppingRule, Tuning
 from mrfkit.criteria.residuals import favours_shapes
 from mrfkit.criteria.stopping import Never
@@ -106,6 +107,7 @@ def _checked(name: str, component: Any) -> Any:
     if not isinstance(component, KINDS[name]):
         raise TypeError(f"{name} must be an instance of {KINDS[name].__name__}, got {component!r}.")
     copy = clone(component)
+    check_types(copy)
     copy.check()
     return copy
 

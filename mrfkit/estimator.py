@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mrfkit.component import Array
+from mrfkit.component import Array, check_types
 from mrfkit.compute import threads
 from mrfkit.containers import Batch, Output, Scene, pieces, ready, survey
 from mrfkit.containers.scene import WHOLE
@@ -118,7 +118,9 @@ class FieldEstimator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys
 
         Without any but a likelihood, `fit` may still prefer another prior for its data.
         """
-        return self._defaults.compose(self._given)
+        parts = self._defaults.compose(self._given)
+        check_types(self)
+        return parts
 
     @property
     def schedule_(self) -> list[tuple[Any, int | None]]:

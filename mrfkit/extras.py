@@ -8,14 +8,19 @@ _LIBRARIES = {
     "netcdf": "netCDF4",
     "nifti": "nibabel",
     "plot": "matplotlib",
+    "projections": "pyproj",
     "zarr": "zarr",
 }
 
 
+def has(extra: str) -> bool:
+    return find_spec(_LIBRARIES[extra]) is not None
+
+
 def require(extra: str, purpose: str) -> None:
     """Refuse to go on without an extra's library, and say how to install it."""
-    library = _LIBRARIES[extra]
-    if find_spec(library) is None:
+    if not has(extra):
+        library = _LIBRARIES[extra]
         raise ModuleNotFoundError(
             f"{purpose} needs {library}. Install it with `pip install {library}`, or from mrfkit's "
             f'folder with `pip install ".[{extra}]"`.',

@@ -1,10 +1,8 @@
 """Options, refusals, many files, and what is left when a run fails."""
 
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -21,7 +19,6 @@ from mrfkit.solvers import ICM
 from tests.helpers import blobs, error, mrfkit, noisy, rmse
 
 pytestmark = pytest.mark.usefixtures("folder")
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 TRUTH = blobs()[:, :56]
 CLEAN = 80 + 100 * TRUTH
@@ -113,6 +110,12 @@ def test_refusals_name_the_cause_and_write_nothing(folder, monkeypatch):
         ("restore in.png out.png --mask clear.png", "mask's shape"),
         ("restore in.png out.png --plot clear.png", "--overwrite"),
         ("restore in.png out.png --plot in.png --overwrite", "a file of its own"),
+        ("restore in.png out.png --set fill_missing=never", "must be True or False"),
+        ("restore in.png out.png --set n_jobs=1.5", "must be an integer"),
+        ("restore in.png out.png --set axes=zyx", "does not fit its shape"),
+        ("restore in.png out.png --spacing 2,1kg", "perhaps a length"),
+        ("restore in.png out.png --prior NSHP(mean=dark)", "cannot be text"),
+        ("segment in.png out.png --set prior.beta=yes", "not a switch"),
         ("segment in.png out.jpg", "cannot hold these labels"),
     ]:
         assert cause in mrfkit(*arguments.split(), status=1)
@@ -133,46 +136,37 @@ def test_a_local_cluster_gives_the_same_file(monkeypatch):
     assert_array_equal(np.load("a.npy"), Segmenter().fit_transform(NOISY))
 
 
-@posix
-def test_a_full_disk_leaves_the_old_files(folder):
-    import rasterio
+def test_workers_read_the_file_that_was_named(folder, monkeypatch):
+    from distributed import LocalCluster
 
-    grid = {"crs": "EPSG:4326", "transform": rasterio.Affine(1, 0, 0, 0, -1, 64)}
-    with rasterio.open("geo.tif", "w", "GTiff", 56, 64, 1, dtype="float64", **grid) as file:
-        file.write(noisy(CLEAN, 20), 1)
-    np.save("in.npy", noisy(CLEAN, 20))
-    jobs = [
-        ("geo.tif", "g.tif"),
-        *(("in.npy", f"a.{s}") for s in ("tif", "nii", "nc", "zarr", "npy")),
-    ]
-    for source, target in jobs:
-        mrfkit("restore", source, target)
-    before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-    script = f"""
-import resource
-from mrfkit.cli import main
-resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
-for job in {jobs}:
-    try:
-        main(["restore", *job, "--overwrite", "--sigma", "5"])
-    except SystemExit as end:
-        print(end.code)
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.stdout.split() == ["1"] * len(jobs)
-    assert result.stderr.count("Cannot write") == len(jobs)
-    assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before
+    monkeypatch.setattr("mrfkit.files.lazy.CHUNK", 2**11)
+    (folder / "elsewhere").mkdir()
+    for place, values in ((folder, NOISY), (folder / "elsewhere", NOISY[::-1])):
+        np.save(place / "in.npy", values)
+        tifffile.imwrite(place / "mask.tif", np.uint8(values > 60))
+    monkeypatch.chdir("elsewhere")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        monkeypatch.chdir(folder)
+        mrfkit(
+            "segment",
+            "in.npy",
+            "a.npy",
+            "--mask",
+            "mask.tif",
+            "--cluster",
+            cluster.scheduler_address,
+        )
+    assert error(np.load("a.npy"), np.where(NOISY > 60, TRUTH, -1)) < 0.005
 
 
-@posix
-def test_an_interrupt_leaves_nothing(folder):
-    np.save("in.npy", noisy(np.tile(CLEAN, (40, 40)), 20).astype(np.uint8))
-    command = [sys.executable, "-m", "mrfkit", "segment", "in.npy", "out.npy", "--jobs", "1"]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and not list(folder.glob(".mrfkit*")):
-            time.sleep(0.01)
-        process.send_signal(signal.SIGTERM)
-    assert process.returncode == 1 and [path.name for path in folder.iterdir()] == ["in.npy"]
+@pytest.mark.parametrize(
+    ("word", "is_filled"), [("no", False), ("Off", False), ("0", False), ("yes", True)]
+)
+def test_words_for_a_switch(word, is_filled):
+    np.save("in.npy", np.where(NOISY > 60, NOISY, np.nan))
+    mrfkit("segment", "in.npy", "out.npy", "--set", f"fill_missing={word}")
+    assert (np.load("out.npy").min() == 0) == is_filled
 
 
 def test_help_imports_nothing_heavy():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mrfkit import Restorer, Segmenter
 from mrfkit.criteria import BetaLadder, FixedIterations
 from mrfkit.likelihoods import BinaryChannel, Cauchy, Gaussian
-from mrfkit.priors import NSHP, FlexibleIsing, Ising
+from mrfkit.priors import NSHP, FlexibleIsing, Ising, Potts
 from mrfkit.solvers import ICE, ICM, RecursiveFilter
 from tests.helpers import blobs, error, known, noisy, rmse
 
@@ -222,3 +222,43 @@ def test_labels_declare_their_gaps(tmp_path):
     array = xr.DataArray(np.where(TRUTH[::-1], np.nan, NOISY), dims=("y", "x"))
     Segmenter().fit_transform(array).to_netcdf(tmp_path / "labels.nc")
     assert_array_equal(xr.load_dataarray(tmp_path / "labels.nc").isnull(), array.isnull())
+
+
+def test_unsigned_bytes_that_are_stored_as_signed():
+    values = np.rint(100 + 20 * NOISY + 40 * TRUTH).clip(0, 254).astype(np.uint8)
+    values[:4] = 255
+    raw = xr.DataArray(
+        values.view("i1"), dims=("y", "x"), attrs={"_Unsigned": "true", "_FillValue": -1}
+    )
+    assert_array_equal(
+        Restorer().fit_transform(raw),
+        Restorer().fit_transform(xr.decode_cf(raw.to_dataset(name="a")).a),
+    )
+
+
+@pytest.mark.parametrize("name", ["pinned", "guide"])
+def test_labelled_extras_are_aligned_or_refused(name):
+    import pyproj
+
+    coords = {"lat": np.arange(64.0), "lon": np.arange(56.0)}
+    array, model = xr.DataArray(NOISY, coords), known(Potts(1))
+    extra = xr.DataArray(np.where(np.tri(64, 56, -40), 1, -1), coords)
+    expected = model.fit(NOISY, **{name: extra.values}).predict_proba(NOISY, **{name: extra.values})
+    for turned in (extra[::-1], extra[:, ::-1].T, extra[::-1].T.rename(lat="y", lon="x")):
+        assert_array_equal(model.predict_proba(array, **{name: turned}), expected)
+    with pytest.raises(ValueError, match="another grid: its coordinate 'lon'"):
+        model.predict(array, **{name: extra.assign_coords(lon=extra.lon + 0.5)})
+    array, extra = (
+        each.assign_coords(crs=((), 0, pyproj.CRS(code).to_cf()))
+        for each, code in ((array, 32633), (extra, 32634))
+    )
+    with pytest.raises(ValueError, match="another reference system"):
+        model.predict(array, **{name: extra})
+
+
+@pytest.mark.parametrize(
+    "params", [{"fill_missing": "no"}, {"shading": "False"}, {"prior": Ising(True)}]
+)
+def test_a_word_is_no_switch_and_a_switch_no_number(params):
+    with pytest.raises(ValueError, match=r"True or False|not a switch"):
+        Segmenter(**params).fit(NOISY)

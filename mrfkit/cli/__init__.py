@@ -1,9 +1,11 @@
 """The command line. Commands import what they need, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,19 +13,32 @@ from typing import Any
 import click
 
 _PLOTS = ("comparison", "uncertainty", "history", "beta", "residuals")
-_PATH = click.Path(path_type=Path)
+# A hang-up does not exist on Windows.
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _path(text: str) -> Path:
+    # A shell leaves ~ alone in quotes and after "=". Unlike Path's, this leaves an unknown user alone.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _end(*_: object) -> None:
+    """Clean up as Ctrl-C does. A hang-up often comes twice, and must not cut that short."""
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            # Being told to end cleans up as Ctrl-C does.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+        for number in _ENDINGS if threading.current_thread() is threading.main_thread() else ():
+            ctx.call_on_close(partial(signal.signal, number, before := signal.getsignal(number)))
+            if before != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, _end)
         try:
             return super().invoke(ctx)
         except (ValueError, OSError, ModuleNotFoundError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(click.format_filename(str(error))) from error
 
 
 @click.group(cls=_Commands)
@@ -35,15 +50,20 @@ def main() -> None:
 def _file_command(function: Callable[..., None]) -> click.Command:
     option = click.option
     shared = (
-        click.argument("sources", metavar="IN...", nargs=-1, required=True, type=_PATH),
-        click.argument("target", metavar="OUT", type=_PATH),
+        click.argument("sources", metavar="IN...", nargs=-1, required=True, type=_path),
+        click.argument("target", metavar="OUT", type=_path),
         option("--overwrite", is_flag=True, help="Replace outputs that exist."),
         option("--suffix", help="The format of the outputs, if OUT is a folder: .tif, .nc, ..."),
         option("--variable", "variables", multiple=True, help="Work on this variable only."),
         option("--axes", help="Name the file's axes, such as zyx for pages that form a volume."),
-        option("--spacing", help="The pixel size along each axis of space, such as 2,1,1."),
+        option("--spacing", help="The pixel size along each axis of space, such as 2,1,1um."),
         option("--nodata", type=float, help="A stored value that means no data."),
-        option("--mask", type=_PATH, help="An image that is zero where there is no data."),
+        option(
+            "--mask",
+            type=_path,
+            metavar="FILE",
+            help="An image that is zero where there is no data.",
+        ),
         option("--fill-missing", is_flag=True, help="Infer the pixels that have no data."),
         option("--sigma", type=float, help="The Gaussian noise's deviation, if it is known."),
         option("--prior", help="Such as Potts or 'Potts(beta=1)', or the file of a saved prior."),
@@ -62,7 +82,7 @@ def _file_command(function: Callable[..., None]) -> click.Command:
         option("--cluster", help="A Dask scheduler's address, or a number of local processes."),
         option("--max-size", type=click.IntRange(1), help="Accept files of up to so many values."),
         option("--json", "as_json", is_flag=True, help="Report as JSON, a line for each file."),
-        option("--plot", type=_PATH, help="Save a figure: .png, .pdf or .svg."),
+        option("--plot", type=_path, metavar="FILE", help="Save a figure: .png, .pdf or .svg."),
         option("--plot-kind", type=click.Choice(_PLOTS), default=_PLOTS[0], show_default=True),
     )
     for decorate in reversed(shared):
@@ -99,14 +119,17 @@ def segment(classes: int | None, beta: float | None, **options: Any) -> None:
 
 
 @main.command()
-@click.argument("target", metavar="[OUT]", required=False, type=_PATH)
+@click.argument("target", metavar="[OUT]", required=False, type=_path)
 def demo(target: Path | None) -> None:
     """Restore and segment a drawn picture, and save before and after (mrfkit-demo.png)."""
     from mrfkit import files
+    from mrfkit.cli import plan, report
     from mrfkit.cli.demo import demonstrate
 
     names = (Path(f"mrfkit-demo{f'-{i}' if i > 1 else ''}.png") for i in count(1))
-    target = target or next(name for name in names if not name.exists())
-    panels, report = demonstrate()
-    files.write(target, [files.Picture(panels, "yx")])
-    click.echo("\n".join([*report, f"wrote {target}"]))
+    target = target or next(name for name in names if not os.path.lexists(name))
+    plan.check_new(target)
+    panels, lines = demonstrate()
+    files.check_writable(target, pictures := [files.Picture(panels, "yx")])
+    files.write(target, pictures)
+    report.tell("\n".join([*lines, f"wrote {target}"]))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mrfkit import extras
-from mrfkit.atomic import check_free, draft_of
+from mrfkit.atomic import Checked
 
 _SUFFIXES = (".png", ".pdf", ".svg")
 _DISPLAYS = {
@@ -16,14 +16,13 @@ _DISPLAYS = {
 }
 
 
-def check(path: Path, kind: str, model: Any, others: tuple[Path, ...], overwrite: bool) -> None:
+def check(path: Path, kind: str, model: Any) -> None:
     """Refuse a figure that could not be drawn or saved, before the work starts."""
     extras.require("plot", "--plot")
-    if path.suffix.lower() not in _SUFFIXES or path.resolve() in map(Path.resolve, others):
-        raise ValueError(f"--plot needs a file of its own that ends in {', '.join(_SUFFIXES)}.")
+    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
+        raise ValueError(f"--plot needs a file that ends in {', '.join(_SUFFIXES)}.")
     if kind == "uncertainty" and not hasattr(model, "predict_proba"):
         raise ValueError("Only labels have an uncertainty to plot.")
-    check_free(path, overwrite)
 
 
 def draw(kind: str, model: Any, data: Any, title: str) -> Any:
@@ -38,6 +37,6 @@ def draw(kind: str, model: Any, data: Any, title: str) -> Any:
     return figure
 
 
-def save(figure: Any, path: Path, overwrite: bool) -> None:
-    with draft_of(path, overwrite) as draft:
-        figure.savefig(draft, dpi=150)
+def save(figure: Any, path: Path) -> None:
+    with Checked(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

@@ -7,34 +7,51 @@ from typing import Any
 import numpy as np
 
 from mrfkit import files
-from mrfkit.cli.parameters import parsed
 from mrfkit.containers.axes import checked_axes, ordered_spacing
-from mrfkit.files import Picture
+from mrfkit.containers.units import metres
+from mrfkit.files import Picture, masks
+from mrfkit.files.lazy import slabs
+from mrfkit.files.picture import can_hold
 
 
 def read(source: Path, options: dict[str, Any]) -> list[Picture]:
     """Read the images to work on."""
-    pictures, wanted = files.read(source, options["max_size"]), options["variables"]
-    names = [picture.name for picture in pictures if picture.name]
-    if unknown := [name for name in wanted if name not in names]:
-        raise ValueError(f"It has no image {unknown[0]!r}, only {names}.")
-    first, kinds = (
-        pictures[0],
-        {(p.values.shape, p.values.dtype, p.alpha is None) for p in pictures},
-    )
-    is_stack = len(options["axes"] or "") == first.values.ndim + 1 and first.alpha is None
-    if is_stack and len(pictures) > 1 and len(kinds) == 1 and not names:
-        values = np.stack([picture.values for picture in pictures])
-        pictures = [replace(first, values=values, native=None)]
-    return [_amended(p, options) for p in pictures if p.name in wanted or not wanted]
+    pictures = files.read(source, options["max_size"], options["variables"])
+    if len(options["axes"] or "") == pictures[0].values.ndim + 1:
+        pictures = files.stacked(pictures)
+    return [_amended(picture, options) for picture in pictures]
 
 
-def data(picture: Picture, options: dict[str, Any]) -> Any:
-    """Give the values for an estimator, with NaN outside the mask."""
+def insides(pictures: list[Picture], options: dict[str, Any]) -> list[Any]:
+    """Give the mask of each image, if there is one."""
     if options["mask"] is None:
-        return picture.data()
-    mask, *_ = files.read(options["mask"], options["max_size"])
-    return picture.data(_inside(_on_grid(mask, picture), picture))
+        return [None] * len(pictures)
+    found = files.read(options["mask"], options["max_size"], is_mask=True)
+    named = {mask.name: mask for mask in found if mask.name}
+    if all(picture.name in named for picture in pictures):
+        found = [named[picture.name] for picture in pictures]
+    elif named or len(found) != len(pictures):
+        found = files.stacked(found)
+        if len(found) > 1:
+            raise ValueError(f"The mask holds {len(found)} images. Save the one to use on its own.")
+        found *= len(pictures)
+    return [masks.inside(mask, picture) for mask, picture in zip(found, pictures, strict=True)]
+
+
+def live_bands(picture: Picture, inside: Any) -> list[int]:
+    """List the bands that have any data. Most images show it in their first slab."""
+    data, count = picture.data(inside), picture.size("c")
+    found = np.full(count, data.dtype.kind != "f")
+    others = tuple(i for i, axis in enumerate(picture.axes) if axis != "c")
+    unit = tuple(
+        count if axis == "c" else side
+        for axis, side in zip(picture.axes, getattr(data, "chunksize", data.shape), strict=True)
+    )
+    for _, slab in () if found.all() else slabs(data, unit):
+        found |= ~np.isnan(slab).all(axis=others)
+        if found.all():
+            break
+    return [i for i in range(count) if found[i]]
 
 
 def _amended(picture: Picture, options: dict[str, Any]) -> Picture:
@@ -47,51 +64,31 @@ def _amended(picture: Picture, options: dict[str, Any]) -> Picture:
             "c is channels, n and t count separate images."
         )
     axes = checked_axes(axes or picture.axes, len(shape), "It")
-    if picture.alpha is not None and axes.find("c") != picture.axes.find("c"):
-        picture = (
-            replace(picture.with_alpha_joined(), axes=axes) if "c" in picture.axes else picture
+    if picture.place and any(axes.find(axis) != picture.axes.find(axis) for axis in "yx"):
+        raise ValueError(
+            f"--axes {axes} would move y or x, which place it in the world: {picture.axes}."
         )
-    picture = replace(picture, axes=axes)
-    if options["spacing"] and not picture.place:
-        sizes = ordered_spacing(parsed(options["spacing"]), axes)
-        space = (axis for axis in "zyx" if axis in axes)
-        picture = replace(picture, steps={a: (n, "") for a, n in zip(space, sizes, strict=True)})
+    if (
+        picture.alpha is not None
+        and "c" in picture.axes
+        and axes.find("c") != picture.axes.find("c")
+    ):
+        picture = picture.with_alpha_joined()
+    picture = picture.renamed(axes)
+    if options["spacing"] is not None:
+        picture = _respaced(picture, options["spacing"], options["unit"])
     if (mark := options["nodata"]) is None:
         return picture
-    dtype = picture.values.dtype
-    if dtype.kind in "iu" and not (
-        np.iinfo(dtype).min <= mark <= np.iinfo(dtype).max and mark % 1 == 0
-    ):
-        raise ValueError(f"--nodata {mark:g} is not a value of its type, {dtype}.")
-    return replace(picture, nodata=(*picture.nodata, mark)).marked_alike()
+    if not can_hold(picture.values.dtype, mark):
+        raise ValueError(f"--nodata {mark:g} is not a value of its type, {picture.values.dtype}.")
+    return replace(picture, nodata=tuple(dict.fromkeys((*picture.nodata, mark))))
 
 
-def _on_grid(mask: Picture, picture: Picture) -> Picture:
-    """Turn a georeferenced mask over if its rows run the other way, and refuse another grid."""
-    if not (mask.place and picture.place):
-        return mask
-    left, dx, skew_x, top, skew_y, dy = mask.place.transform
-    turned = left, dx, skew_x, top + dy * mask.size("y"), skew_y, -dy
-    for transform, orientation in ((mask.place.transform, 1), (turned, 4)):
-        if np.allclose(transform, picture.place.transform, 0, abs(dx) / 10):
-            return mask.upright(orientation)
-    raise ValueError("The mask lies on another grid. Resample it to the image's first.")
-
-
-def _inside(mask: Picture, picture: Picture) -> Any:
-    """Give True where the mask is not zero, in a shape that broadcasts against the picture."""
-    space = "".join(axis for axis in picture.axes if axis in "zyx")
-    if "?" in mask.axes or ("n" in mask.axes and "n" not in picture.axes):
-        # A bare array or a stack of pages is laid out as the image is.
-        mask = replace(mask, axes=space if len(space) == len(mask.axes) else picture.axes)
-    if len(mask.axes) != mask.values.ndim or not all(
-        mask.size(a) == picture.size(a) or (mask.size(a) == 1 and a not in "yx") for a in "ntzyx"
-    ):
-        raise ValueError(
-            f"The mask's shape {mask.axes} {mask.values.shape} does not fit "
-            f"{picture.axes} {picture.values.shape}."
-        )
-    axes = picture.axes.replace("c", "")
-    values = mask.arranged(axes + "c").data()
-    inside = ((values != 0) & (values == values)).any(axis=-1)
-    return Picture(inside, axes).arranged(picture.axes).values
+def _respaced(picture: Picture, spacing: Any, unit: str) -> Picture:
+    """Set the pixel size, by default in the file's unit. Dots per inch are a printer's, and none."""
+    own = picture.steps.get("x", (1, ""))[1]
+    unit = unit or (own if metres(own) and own not in ("inch", "cm") else "")
+    sizes = zip(
+        (a for a in "zyx" if a in picture.axes), ordered_spacing(spacing, picture.axes), strict=True
+    )
+    return replace(picture, steps={axis: (size, unit) for axis, size in sizes}, is_respaced=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 from sklearn.base import clone
 
 from mrfkit import files
-from mrfkit.atomic import scratch_beside
+from mrfkit.atomic import Drafts, scratch_beside
 from mrfkit.cli import figure, inputs, report
+from mrfkit.cli.plan import Task
 from mrfkit.cli.workers import Workers, status
 from mrfkit.estimation.classes import Featureless
 from mrfkit.files import Picture
@@ -27,49 +27,50 @@ class Job:
     options: dict[str, Any]
     workers: Workers
 
-    def run(self, source: Path, target: Path, plot: Path | None) -> list[dict[str, Any]]:
+    def run(self, task: Task) -> list[dict[str, Any]]:
         """Write the result, and return what was estimated for each group of images."""
-        overwrite, kind = self.options["overwrite"], self.options["plot_kind"]
+        source, target, kind = task.source, task.target, self.options["plot_kind"]
         pictures = [files.suited(p, target) for p in inputs.read(source, self.options)]
-        files.check_writable(target, [self._blank(picture) for picture in pictures], overwrite)
-        if plot:
-            figure.check(plot, kind, self.model, (source, target), overwrite)
-        if files.loses_place(source, pictures[0], target):
-            click.echo(f"Note: {target} will lack what places {source} in the world.", err=True)
+        results = [self._blank(picture) for picture in pictures]
+        files.check_writable(target, results)
+        if task.plot:
+            figure.check(task.plot, kind, self.model)
+        _account_for_losses(task, results[0])
 
-        results: dict[int, Picture] = {}
+        insides = inputs.insides(pictures, self.options)
+        bands = [inputs.live_bands(*pair) for pair in zip(pictures, insides, strict=True)]
+        if not any(bands):
+            raise ValueError("It has no data: every pixel is NaN or masked.")
         fits: list[dict[str, Any]] = []
-        for group in _groups(pictures):
-            members = [pictures[i] for i in group]
-            data, name = [inputs.data(member, self.options) for member in members], members[0].name
+        for group in _groups(pictures, bands):
+            members, name = [pictures[i].bands(bands[i]) for i in group], pictures[group[0]].name
+            data = [member.data(insides[i]) for member, i in zip(members, group, strict=True)]
             with status(f"{source.name}: estimating the model"), _named(name, len(pictures)):
                 model, solved = self._solved(members, data)
-            results |= dict(zip(group, solved, strict=True))
-            if plot and not fits:
-                drawn = figure.draw(kind, model, data[0], name or source.name)
+            for i, part in zip(group, solved, strict=True):
+                results[i] = pictures[i].with_bands(bands[i], part)
+            if task.plot and not fits:
+                drawn = figure.draw(kind, model, data[0], report.printable(name or source.name))
             fits.append(({"variable": name} if name else {}) | report.estimates(model))
 
-        with scratch_beside(target) as folder:
-            done = [
-                self._computed(results[i], folder / str(i), source.name) for i in sorted(results)
-            ]
-            try:
-                with status(f"writing {target.name}"):
-                    files.write(target, done, overwrite)
-            except (OSError, RuntimeError) as error:
-                raise OSError(f"Cannot write {target}: {error}") from error
-        if plot:
-            figure.save(drawn, plot, overwrite)
+        with _writing(target), scratch_beside(target) as folder, Drafts() as drafts:
+            done = [self._computed(p, folder / str(i), source.name) for i, p in enumerate(results)]
+            with status(f"writing {target.name}"):
+                files.write(target, done, drafts)
+            if task.plot:
+                figure.save(drawn, drafts.of(task.plot))
+            if not self.options["overwrite"] and target.exists():
+                raise ValueError(f"{target} has appeared. Pass --overwrite to replace it.")
         return fits
 
     def _blank(self, picture: Picture) -> Picture:
-        """Make a picture of the result's shape and type, which takes no memory."""
+        """Give the result for a picture without data, in the shape and type of any other's."""
         if not hasattr(self.model, "predict"):
             return picture
         shape = [picture.size(axis) for axis in picture.axes.replace("c", "")]
         # Only a great number of classes can matter to a format.
-        count = self.model.n_classes or len(np.atleast_1d(self.model.levels))
-        return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(0), shape), count)
+        count = self.model.n_classes or max(len(np.atleast_1d(self.model.levels)), 2)
+        return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(-1), shape), count)
 
     def _solved(self, pictures: list[Picture], data: list[Any]) -> tuple[Any, list[Picture]]:
         """Fit one model to pictures of one kind, and give it with their results."""
@@ -88,8 +89,35 @@ class Job:
     def _computed(self, picture: Picture, stem: Path, title: str) -> Picture:
         # Alpha changes where holes are filled, so it is computed along with the values.
         joined = picture.with_alpha_joined()
-        done = replace(joined, values=self.workers.spooled(joined.values, stem, title))
-        return done if picture.alpha is None else done.with_alpha_apart()
+        values = self.workers.spooled(joined.values, stem, title)
+        if picture.alpha is None:
+            return replace(picture, values=values)
+        apart = replace(joined, values=values).with_alpha_apart().arranged(picture.axes)
+        return replace(picture, values=apart.values, alpha=apart.alpha)
+
+
+def _account_for_losses(task: Task, result: Picture) -> None:
+    """Say what the output will lack. If it is to replace the input, refuse instead."""
+    source, target, lost = task.source, task.target, files.losses(result, task.target)
+    if task.is_in_place and not files.keeps_kind(result, target):
+        lost = [f"its format, which is {result.format}"]
+    if task.is_in_place and lost:
+        raise ValueError(f"In place it would lose {' and '.join(lost)}. Write to another file.")
+    if lost:
+        report.tell(f"Note: {source}: {target} will lack {' and '.join(lost)}.", err=True)
+    if result.is_respaced and not files.keeps_spacing(result, target):
+        report.tell(f"Note: {source}: --spacing is used, but {target} cannot record it.", err=True)
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    """Name the file in an error of the disk, which each library raises in its own way."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ValueError):
+            raise
+        raise OSError(f"Cannot write {target}: {error}") from error
 
 
 @contextmanager
@@ -103,9 +131,10 @@ def _named(name: str, n_images: int) -> Iterator[None]:
         raise ValueError(f"{name}: {cause}{hint}" if name else cause) from error
 
 
-def _groups(pictures: list[Picture]) -> list[list[int]]:
-    """Gather the pages that can share a model. Each named variable has its own."""
+def _groups(pictures: list[Picture], bands: list[list[int]]) -> list[list[int]]:
+    """Gather the pages that have data and can share a model. Each named variable has its own."""
     groups: dict[Any, list[int]] = {}
-    for i, p in enumerate(pictures):
-        groups.setdefault((p.name, p.axes, p.size("c"), p.values.dtype, p.spacing), []).append(i)
+    for i, (p, live) in enumerate(zip(pictures, bands, strict=True)):
+        if live:
+            groups.setdefault((p.name, p.axes, *live, p.values.dtype, p.spacing), []).append(i)
     return list(groups.values())

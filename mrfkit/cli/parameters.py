@@ -1,12 +1,15 @@
 """From options to an estimator's parameters. Text is parsed, and never run."""
 
 import ast
+import os
+import re
 from inspect import isabstract, isclass
 from pathlib import Path
 from typing import Any
 
 from mrfkit import criteria, likelihoods, priors, solvers
 from mrfkit.component import Component
+from mrfkit.containers.units import metres
 from mrfkit.defaults import KINDS
 
 _COMPONENTS = {
@@ -17,14 +20,31 @@ _COMPONENTS = {
     and issubclass(kind, Component)
     and not isabstract(kind)
 }
+_WORDS = (
+    {"none": None}
+    | dict.fromkeys(("true", "yes", "on"), True)
+    | dict.fromkeys(("false", "no", "off"), False)
+)
 
 
-def configure(model: Any, options: dict[str, Any]) -> None:
-    """Set the parameters that the options give, and refuse a model that cannot be."""
+def configure(model: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Set the parameters that the options give, and refuse a model that cannot be.
+
+    Return the options, with the axes and the spacing however they were given.
+    """
     params = {name: _component(name, options[name]) for name in KINDS if options[name]}
-    params |= {"fill_missing": options["fill_missing"], "n_jobs": options["jobs"]}
+    params |= {
+        "fill_missing": options["fill_missing"],
+        "n_jobs": options["jobs"],
+        "axes": options["axes"],
+    }
+    sizes, unit = re.fullmatch(r"(.*?)\s*([^\W\d]*)", options["spacing"] or "").groups()  # type: ignore[union-attr]
+    if unit and not metres(unit):
+        raise ValueError(
+            f"--spacing takes numbers and perhaps a length, such as 2,1,1um; got {unit!r}."
+        )
     if options["spacing"]:
-        params["spacing"] = parsed(options["spacing"])
+        params["spacing"] = parsed(sizes)
     if options["sigma"] is not None:
         if "likelihood" in params:
             raise ValueError("--sigma means Gaussian noise. Give another likelihood its own scale.")
@@ -38,6 +58,17 @@ def configure(model: Any, options: dict[str, Any]) -> None:
         model.set_params(**params).components()
     except (TypeError, AttributeError) as error:
         raise ValueError(f"These parameters do not fit: {error}") from error
+    return options | {"axes": model.axes, "spacing": model.spacing, "unit": unit}
+
+
+def saved_prior(text: str | None) -> Path | None:
+    """Give the file that `--prior` names, if it names one."""
+    path = Path(os.path.expanduser(text or ""))  # noqa: PTH111
+    return (
+        path
+        if text and (text.lower().endswith(".npz") or ("(" not in text and path.is_file()))
+        else None
+    )
 
 
 def parsed(text: str) -> Any:
@@ -57,9 +88,8 @@ def parsed(text: str) -> Any:
 def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
         word = node.id
-        constants = {"true": True, "false": False, "none": None}
         kind = _COMPONENTS.get(word.lower())
-        return kind() if kind else constants.get(word.lower(), word)
+        return kind() if kind else _WORDS.get(word.lower(), word)
     if not isinstance(node, ast.Call):
         try:
             return ast.literal_eval(node)
@@ -71,10 +101,8 @@ def _value(node: ast.expr) -> Any:
 
 
 def _component(role: str, text: str) -> Any:
-    if role == "prior" and (
-        text.lower().endswith(".npz") or ("(" not in text and Path(text).is_file())
-    ):
-        return priors.Experts.load(text)
+    if role == "prior" and (path := saved_prior(text)):
+        return priors.Experts.load(path)
     if not isinstance(component := parsed(text), KINDS[role]):
         names = [
             k.__name__

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import click
 import numpy as np
 
 _FITTED = ("levels", "likelihood", "prior", "solver")
@@ -20,6 +21,15 @@ def estimates(model: Any) -> dict[str, Any]:
 def as_text(found: dict[str, Any]) -> list[str]:
     lines = [f"{name}: {_brief(found[name])}" for name in _FITTED if name in found]
     return [f"[{found['variable']}]", *lines] if found.get("variable") else lines
+
+
+def printable(text: str) -> str:
+    """Show the bytes of a file name that are not UTF-8 as a replacement character."""
+    return click.format_filename(text)
+
+
+def tell(text: str, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
 
 
 def _plain(value: Any) -> Any:

@@ -12,6 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from mrfkit import extras
+from mrfkit.atomic import Checked
+from mrfkit.cli.report import printable
 from mrfkit.containers.scene import is_lazy
 
 _BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}", "smoothing": 0}
@@ -19,7 +21,7 @@ _BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}", "s
 
 def status(text: str) -> Any:
     """Show a line on a terminal for the time of a `with` block."""
-    return tqdm(desc=text, bar_format="{desc}", leave=False, disable=None)
+    return tqdm(desc=printable(text), bar_format="{desc}", leave=False, disable=None)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Workers:
             return f"{stem.absolute()}-{'-'.join(map(str, block_id))}.npy"
 
         blocks = np.ndenumerate(array.to_delayed())
-        self._compute([dask.delayed(np.save)(path(i), block) for i, block in blocks], title)
+        self._compute([dask.delayed(_save)(path(i), block) for i, block in blocks], title)
         return da.map_blocks(
             lambda block_id: np.load(path(block_id), mmap_mode="r"),
             chunks=array.chunks,
@@ -61,7 +63,7 @@ class Workers:
             # Leaving the pool waits for its threads, so that none writes after a Ctrl-C.
             with (
                 ThreadPoolExecutor(self.n_threads) as pool,
-                tqdm(desc=title, total=len(keys), **_BAR) as bar,
+                tqdm(desc=printable(title), total=len(keys), **_BAR) as bar,
                 Callback(posttask=lambda key, *_: bar.update(key in keys)),
             ):
                 dask.compute(*tasks, scheduler=pool)
@@ -70,10 +72,15 @@ class Workers:
 
         futures = self.client.compute(tasks)
         try:
-            for future in tqdm(as_completed(futures), title, len(futures), **_BAR):
+            for future in tqdm(as_completed(futures), printable(title), len(futures), **_BAR):
                 future.result()
         finally:
             self.client.cancel(futures)
+
+
+def _save(path: str, block: Any) -> None:
+    with Checked(Path(path)) as file:
+        np.save(file, block)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What the axes of an array mean."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -14,19 +15,35 @@ _NAMES = {
         "n": "n image sample batch page member realization",
         "t": "t time frame date valid_time",
         "z": "z nz depth slice plane level lev plev altitude height bottom_top",
-        "y": "y j ny nj yc nlat lat latitude rlat row line northing south_north",
-        "x": "x i nx ni xc nlon lon long longitude rlon col column width easting west_east",
+        "y": "y j ny nj yc ydim eta nlat lat latitude rlat row line northing south_north",
+        "x": "x i nx ni xc xdim xi nlon lon long longitude rlon col column width easting west_east",
         "c": "c ch band channel class wavelength rgb color colour variable feature",
     }.items()
     for name in names.split()
 }
+_SIGNS = {
+    "x": r"(grid_)?longitude|projection_x_\w+|degrees?_?e(ast)?",
+    "y": r"(grid_)?latitude|projection_y_\w+|degrees?_?n(orth)?",
+    "z": r"depth|altitude",
+    "t": r"time|\w+ since .*",
+}
 
 
-def letter_of(name: Hashable, attrs: Mapping[Hashable, Any]) -> str:
-    """Give the letter for a dimension, by its name or its CF `axis`; "?" if neither tells."""
-    word, declared = str(name).lower(), str(attrs.get("axis")).lower()
-    known = _NAMES.get(word) or _NAMES.get(word.removesuffix("s"))
-    return known or (declared if declared in ("t", "z", "y", "x") else "?")
+def letter_of(name: Hashable, attrs: Mapping[Any, Any]) -> str:
+    """Give the letter for a dimension, by its name or its CF attributes; "?" if neither tells."""
+    word = str(name).lower()
+    # Models name a staggered dimension after the plain one: west_east_stag, x_u, eta_rho.
+    plain = re.sub(r"_(stag|rho|psi|[uvw])$", "", word)
+    return _NAMES.get(plain) or _NAMES.get(word.removesuffix("s")) or declared_letter(attrs)
+
+
+def declared_letter(attrs: Mapping[Any, Any]) -> str:
+    """Say along which axis a coordinate runs, by chapter 4 of the CF conventions."""
+    told = [str(attrs.get(key)).lower() for key in ("standard_name", "units")]
+    if (axis := str(attrs.get("axis")).lower()) in _SIGNS:
+        return axis
+    found = (letter for letter, sign in _SIGNS.items() if any(re.fullmatch(sign, w) for w in told))
+    return next(found, "z" if "positive" in attrs else "?")
 
 
 def checked_axes(axes: Any, ndim: int, name: str) -> str:

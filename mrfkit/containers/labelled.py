@@ -2,11 +2,14 @@
 
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from mrfkit.component import Array
+from mrfkit.containers import grids
 from mrfkit.containers.axes import letter_of
 from mrfkit.containers.units import Steps
 
@@ -26,16 +29,16 @@ def is_labelled(item: Any) -> bool:
     return "xarray" in sys.modules and isinstance(item, sys.modules["xarray"].DataArray)
 
 
-def letters(array: Any) -> str:
+def letters(dims: Sequence[Hashable], coords: Mapping[Any, Any]) -> str:
     """Give each dimension's letter, or "?" for one that is not understood."""
-    found = [letter_of(dim, array[dim].attrs if dim in array.coords else {}) for dim in array.dims]
-    if "height" in array.dims and "y" not in found:
-        found[array.dims.index("height")] = "y"
+    found = [letter_of(dim, coords[dim].attrs if dim in coords else {}) for dim in dims]
+    if "height" in dims and "y" not in found:
+        found[dims.index("height")] = "y"
     return "".join(found)
 
 
 def understood_letters(array: Any) -> str:
-    found = letters(array)
+    found = letters(array.dims, array.coords)
     pairs = zip(array.dims, found, strict=True)
     if unclear := [dim for dim, letter in pairs if letter == "?" or found.count(letter) > 1]:
         raise ValueError(f"The dimensions {unclear} are not understood; name them with axes=.")
@@ -44,27 +47,74 @@ def understood_letters(array: Any) -> str:
 
 def steps(array: Any, axes: str) -> Steps:
     """Measure the usual step of each coordinate of space."""
-    found = {}
-    for dim, letter in zip(array.dims, axes, strict=True):
-        if letter in "zyx" and dim in array.coords and array[dim].dtype.kind in "iuf":
-            places, is_angle = array[dim].to_numpy(), str(dim).lower().startswith(("lat", "lon"))
-            unit = str(array[dim].attrs.get("units", "degree" if is_angle else ""))
-            # A coordinate that merely counts the pixels is no measure of them.
-            if len(places) > 1 and (
-                unit or places.dtype.kind == "f" or np.ptp(places) >= len(places)
-            ):
-                gaps = np.abs(np.diff(places.astype(float)))
-                found[letter] = float(gaps[gaps <= 2 * np.median(gaps)].mean()), unit
-    return found
+    found = {
+        letter: step(dim, array[dim].to_numpy(), array[dim].attrs)
+        for dim, letter in zip(array.dims, axes, strict=True)
+        if letter in "zyx" and dim in array.coords and array[dim].dtype.kind in "iuf"
+    }
+    return {letter: size for letter, size in found.items() if size}
 
 
-def no_data(attrs: Attributes) -> tuple[float, ...]:
+def step(dim: Hashable, places: Array, attrs: Attributes) -> tuple[float, str] | None:
+    """Give a coordinate's usual step, and its unit."""
+    unit = str(attrs.get("units", "degree" if str(dim).lower().startswith(("lat", "lon")) else ""))
+    # A coordinate that merely counts the pixels is no measure of them.
+    if len(places) < 2 or not (unit or places.dtype.kind == "f" or np.ptp(places) >= len(places)):
+        return None
+    gaps = np.abs(np.diff(places.astype(float)))
+    gaps = gaps[np.isfinite(gaps)]
+    return (float(gaps[gaps <= 2 * np.median(gaps)].mean()), unit) if len(gaps) else None
+
+
+def aligned(item: Any, image: Any, axes: Mapping[str, Hashable], name: str) -> Any:
+    """Turn and flip an array to lie as an image does, whose dimensions are `axes`."""
+    own = dict(zip(letters(item.dims, item.coords), item.dims, strict=True))
+    theirs = dict(zip(image.dims, letters(image.dims, image.coords), strict=True))
+    own.pop("?", None)
+    dims = [dim if dim in item.dims else own.get(theirs[dim]) for dim in axes.values()]
+    if None in dims or len(set(dims)) < len(dims):
+        return item
+    item = item.transpose(*dims, ...)
+    for (letter, ours), dim in zip(axes.items(), dims, strict=True):
+        if ours in image.coords and dim in item.coords and image[ours].size == item[dim].size:
+            way = grids.direction(image[ours].to_numpy(), item[dim].to_numpy())
+            if not way and letter in "zyx":
+                raise grids.another_grid(name, f"its coordinate {dim!r} differs")
+            item = item.isel({dim: slice(None, None, way or 1)})
+    plane = [image[axes[a]].to_numpy() for a in "xy" if axes.get(a) in image.coords]
+    if len(plane) == 2 and (ours := _system(image)):
+        point, pixel = np.array([p[0] for p in plane]), np.ptp(plane[0]) / len(plane[0])
+        if not grids.is_same_system(ours, _system(item), point, pixel):
+            raise grids.another_grid(name, "it has another reference system")
+    return item
+
+
+def _system(array: Any) -> str | None:
+    return next((c.attrs["crs_wkt"] for c in array.coords.values() if "crs_wkt" in c.attrs), None)
+
+
+def meant_type(dtype: np.dtype[Any], attrs: Attributes) -> np.dtype[Any]:
+    """Give the type that stored integers stand for. Classic NetCDF has only signed ones."""
+    kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower())
+    return np.dtype(f"{kind}{dtype.itemsize}") if kind and dtype.kind in "iu" else dtype
+
+
+def numbers(declared: Any, dtype: np.dtype[Any], attrs: Attributes) -> list[float]:
+    """Read an attribute that speaks of stored numbers. Text such as "N/A" matches none."""
+    found = []
+    for value in np.ravel(declared).tolist():
+        with suppress(TypeError, ValueError):
+            found.append(float(value))
+    if (meant := meant_type(dtype, attrs)) == dtype:
+        return found
+    low, span = np.iinfo(meant).min, 2 ** (8 * meant.itemsize)
+    return [(value - low) % span + low for value in found]
+
+
+def no_data(attrs: Attributes, dtype: np.dtype[Any]) -> tuple[float, ...]:
     """List the values that are declared to stand for no data."""
-    declared = [value for key in NO_DATA if key in attrs for value in np.ravel(attrs[key]).tolist()]
-    try:
-        return tuple(dict.fromkeys(float(value) for value in declared if value is not None))
-    except ValueError:
-        raise ValueError(f"The declared no-data values {declared} must be numbers.") from None
+    declared = (numbers(attrs[key], dtype, attrs) for key in NO_DATA if key in attrs)
+    return tuple(dict.fromkeys(value for values in declared for value in values))
 
 
 def still_true(attrs: Attributes, is_same_quantity: bool, missing: Any = None) -> dict[Any, Any]:
@@ -84,7 +134,9 @@ def with_data(
     result.name = original.name
     # The rest of an encoding would pack the result into the input's integers.
     result.encoding = {k: v for k, v in original.encoding.items() if k == "grid_mapping"}
-    if missing == -1 and not attrs.keys() & NO_DATA:
-        # NaN speaks for itself, but a file of labels has to be told.
-        (result.attrs if "_FillValue" in original.encoding else result.encoding)["_FillValue"] = -1
+    # A file has to be told what means no data. xarray says so of NaN by itself, but GDAL does not.
+    was_declared = "_FillValue" in original.encoding
+    if (missing == -1 or was_declared) and not attrs.keys() & NO_DATA:
+        is_stated = missing == -1 and was_declared
+        (result.attrs if is_stated else result.encoding)["_FillValue"] = missing
     return result

@@ -41,13 +41,16 @@ class Source:
     def __init__(self, item: Any, axes: Any, spacing: Sequence[float] | None, name: str) -> None:
         is_labelled = labelled.is_labelled(item)
         self.original, self.data = item, _numbers(item.data if is_labelled else item, name)
+        attrs = item.attrs if is_labelled else {}
+        no_data = labelled.no_data(attrs, self.data.dtype)
+        self.data = self.data.astype(labelled.meant_type(self.data.dtype, attrs), copy=False)
         if is_labelled and axes is None:
             axes = labelled.understood_letters(item)
         self.axes = axes = checked_axes(axes, self.data.ndim, name)
         if is_labelled and spacing is None:
             spacing = relative_spacing(labelled.steps(item, axes), axes)
         stack = self.data.transpose([axes.index(a) for a in ORDER if a in axes])
-        shared = ordered_spacing(spacing, axes), labelled.no_data(item.attrs if is_labelled else {})
+        shared = ordered_spacing(spacing, axes), no_data
         stack = stack if "c" in axes else stack[..., None]
         self.scenes = [Scene(stack, i, *shared, name) for i in np.ndindex(self.sizes("nt"))]
 
@@ -58,8 +61,8 @@ class Source:
         """Read an array that goes with this one pixel for pixel."""
         axes = self.axes if channels else self.axes.replace("c", "")
         if labelled.is_labelled(item) and labelled.is_labelled(self.original):
-            dims = [self.original.dims[self.axes.index(a)] for a in axes]
-            item = item.transpose(*dims, ...) if set(dims) <= set(item.dims) else item
+            dims = {a: self.original.dims[self.axes.index(a)] for a in axes}
+            item = labelled.aligned(item, self.original, dims, name)
         shape, given = self.sizes(axes), np.shape(item)
         if channels is None and len(given) > len(axes):
             axes, shape = axes + "c", shape + given[-1:]

@@ -17,6 +17,7 @@ _METRES = {
         1e-6: "um µm μm micron micrometer micrometre",
         1e-9: "nm nanometer nanometre",
         1e-10: "å angstrom",
+        1e-12: "pm picometer picometre",
     }.items()
     for name in names.split()
 }
@@ -28,6 +29,12 @@ def in_base_unit(length: float, unit: str) -> tuple[float, str]:
     if size := _METRES.get(word.removesuffix("s")):
         return length * size, "m"
     return length, "degree" if word.startswith("deg") else word
+
+
+def metres(unit: str) -> float | None:
+    """Give the size of a unit, if it is a length."""
+    size, base = in_base_unit(1, unit)
+    return size if base == "m" else None
 
 
 def relative_spacing(steps: Steps, axes: str) -> tuple[float, ...]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfkit.atomic import draft_of
+from mrfkit.atomic import Checked, Drafts
 from mrfkit.experts.steps import WIDTH, Weights
 
 VERSION = 1
@@ -14,7 +14,7 @@ _MAX_STEPS, _MAX_BYTES = 64, 2**23
 def save(weights: Weights, path: Path) -> None:
     """Write the file whole or not at all."""
     # Given a name and not a file, NumPy would add a suffix to it.
-    with draft_of(path) as draft, draft.open("wb") as file:
+    with Drafts() as drafts, Checked(drafts.of(path)) as file:
         np.savez(file, mrfkit_experts_version=VERSION, **vars(weights))
 
 

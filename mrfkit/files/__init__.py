@@ -1,117 +1,152 @@
-"""Files, each through its field's own library. A format is a module with `read` and `write`."""
+"""Files, each through its field's own library.
 
+A format is a module with `read`, `check` and `write`, and with `parts` if it can span several files.
+"""
+
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mrfkit import extras
-from mrfkit.atomic import check_free, draft_of
-from mrfkit.files.lazy import reading, serially
+from mrfkit.atomic import Drafts, real
+from mrfkit.files import formats, sidecars
+from mrfkit.files.formats import Format
+from mrfkit.files.lazy import Request, reading, serially
 from mrfkit.files.picture import Picture
 
-__all__ = ["Picture", "check_writable", "format_of", "loses_place", "read", "suited", "write"]
-
-#: Files that declare more values than this are refused, or pixels if they are decoded whole.
-MAX_VALUES, MAX_PIXELS = 2**32, 2**29
-
-
-@dataclass(frozen=True)
-class Format:
-    """A format's module and suffixes, and which of a picture's traits it `holds`."""
-
-    name: str
-    module: str
-    suffixes: tuple[str, ...]
-    holds: tuple[str, ...]
-    limit: int = MAX_VALUES
-    extra: str | None = None
-
-    def load(self) -> Any:
-        if self.extra:
-            extras.require(self.extra, self.name)
-        return import_module(f"mrfkit.files.{self.module}")
+__all__ = [
+    "Picture",
+    "check_writable",
+    "keeps_kind",
+    "keeps_spacing",
+    "losses",
+    "parts",
+    "read",
+    "side_files",
+    "stacked",
+    "suited",
+    "write",
+]
 
 
-_CF = ("no data", "packing", "georeferencing", "several images", "range")
-_TIFF = Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), ("no data", "alpha", "several images"))
-_GEOTIFF = Format("GeoTIFF", "geotiff", (), (*_CF[:3], "alpha"), extra="geotiff")
-_ZARR = Format("Zarr", "stores", (".zarr",), _CF, extra="zarr")
-_NIFTI = Format("NIfTI", "nifti", (".nii",), ("packing",), extra="nifti")
-FORMATS = (
-    Format("PNG", "png", (".png",), ("no data", "alpha"), MAX_PIXELS),
-    Format("JPEG", "jpeg", (".jpg", ".jpeg"), ("no data",), MAX_PIXELS),
-    _TIFF,
-    _NIFTI,
-    replace(_NIFTI, suffixes=(".nii.gz",), limit=MAX_PIXELS),
-    Format("NetCDF", "netcdf", (".nc", ".nc4"), _CF, extra="netcdf"),
-    _ZARR,
-    Format("NumPy", "npy", (".npy",), ()),
-)
-SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)
-
-
-def format_of(path: Path, pictures: Sequence[Picture] = ()) -> Format:
-    """Name the format by the suffix. A TIFF that is to hold georeferencing is a GeoTIFF."""
-    kind = next((kind for kind in FORMATS if path.name.lower().endswith(kind.suffixes)), None)
-    if kind is None:
-        raise ValueError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
-    is_placed = any(picture.place or picture.format == _GEOTIFF.name for picture in pictures)
-    return _GEOTIFF if kind is _TIFF and is_placed else kind
-
-
-def read(path: Path, limit: int | None = None) -> list[Picture]:
-    """Read a file's images, upright and with palettes resolved. Large ones are lazy."""
-    kind = _ZARR if path.is_dir() else format_of(path)
+def read(
+    path: Path, limit: int | None = None, names: Sequence[str] = (), is_mask: bool = False
+) -> list[Picture]:
+    """Read a file's images, or those with certain names. Large ones are lazy."""
+    kind = formats.of_input(path)
     with reading(path, kind.name):
-        path.stat()
-        kind = _GEOTIFF if kind is _TIFF and _TIFF.load().is_georeferenced(path) else kind
-        found = kind.load().read(path, limit or kind.limit)
-    return [replace(picture, format=kind.name) for picture in found]
+        if not path.stat().st_size and path.is_file():
+            raise ValueError("it is empty.")
+        # A worker of a cluster has a working folder of its own.
+        source = (sidecars.home(path) if "side files" in kind.holds else path).absolute()
+        if kind is formats.TIFF and kind.load().is_georeferenced(source):
+            kind = formats.GEOTIFF
+        _check_name(source, kind)
+        request = Request(limit or kind.limit, tuple(names), is_mask)
+        found = kind.load().read(source, request)
+        request.chosen({picture.name: True for picture in found})
+        if "side files" in kind.holds and kind is not formats.GEOTIFF and sidecars.beside(source):
+            found = [_annotated(picture, source) for picture in found]
+    return [replace(p, format=p.format or kind.name, source=source) for p in found]
+
+
+def stacked(pictures: list[Picture]) -> list[Picture]:
+    """Join the pages of a TIFF along a new first axis, if they are alike."""
+    first, kinds = (
+        pictures[0],
+        {(p.values.shape, p.values.dtype, p.alpha is None) for p in pictures},
+    )
+    if len(pictures) == 1 or len(kinds) > 1 or first.name or first.alpha is not None:
+        return pictures
+    native = replace(first.native, tags=[tags for p in pictures for tags in p.native.tags])
+    values = np.stack([picture.values for picture in pictures])
+    return [
+        replace(first, values=values, axes=f"?{first.axes}", dims=("Q", *first.dims), native=native)
+    ]
+
+
+def parts(path: Path) -> list[Path]:
+    """List the other files that are read along with one. A bad file is left for `read` to report."""
+    found: list[Path] = []
+    with suppress(Exception):
+        kind = formats.of_input(path)
+        found += sidecars.beside(sidecars.home(path)) if "side files" in kind.holds else []
+        found += getattr(kind.load(), "parts", lambda path: [])(path)
+    return found
+
+
+def side_files(source: Path, target: Path) -> list[Path]:
+    """List the other files that writing `target` may add, replace or remove."""
+    kinds = formats.named(source), formats.named(target)
+    gives, takes = (kind is not None and "side files" in kind.holds for kind in kinds)
+    return list(sidecars.changes(source if gives else None, target)) if takes else []
 
 
 def suited(picture: Picture, target: Path) -> Picture:
     """Restate the gaps and the packing in a way that the target can declare."""
-    kind = format_of(target, [picture])
+    kind = formats.of_output(target, picture)
+    if "its container" in kind.holds and _is_akin(picture, kind):
+        return picture
     if picture.alpha is not None and "alpha" not in kind.holds:
         opaque = picture.alpha == picture.opaque
         if opaque.all():
             picture = replace(picture, alpha=None)
-        elif kind.name != "JPEG" and (opaque | (picture.alpha == 0)).all():
+        elif kind is not formats.JPEG and (opaque | (picture.alpha == 0)).all():
             return replace(picture.unpacked(), values=picture.data(), alpha=None)
-    is_marked = np.isfinite(picture.nodata).any()
-    is_ranged = picture.limits is not None and picture.format != _GEOTIFF.name
-    if is_ranged and "range" not in kind.holds:
-        picture = picture.marked_alike() if is_marked else picture.unpacked()
-    elif kind.name != picture.format:
-        picture = picture.marked_alike()
-    is_lost = (is_marked and "no data" not in kind.holds) or (
-        picture.is_packed and "packing" not in kind.holds
+    picture = picture.marked_alike()
+    is_lost = (np.isfinite(picture.nodata).any() and "no data" not in kind.holds) or (
+        picture.is_packed and "packing" not in kind.holds and picture.format != kind.name
     )
     return picture.unpacked() if is_lost else picture
 
 
-def loses_place(source: Path, picture: Picture, target: Path) -> bool:
-    """Tell whether georeferencing or an affine will be left behind."""
-    kind = format_of(target, [picture])
-    if picture.place:
-        return "georeferencing" not in kind.holds
-    is_same = kind.name == picture.format or (
-        "range" in kind.holds and picture.format in ("NetCDF", "Zarr")
+def losses(picture: Picture, target: Path) -> list[str]:
+    """Name what a picture's file holds and the target will not, besides another format's metadata."""
+    kind = formats.of_output(target, picture)
+    if _is_akin(picture, kind):
+        return list(
+            dict.fromkeys(picture.left_out + picture.left_out_of_labels * bool(picture.n_classes))
+        )
+    is_kept = _takes_side_files(picture, kind) or (picture.place and "georeferencing" in kind.holds)
+    return (
+        ["what places it in the world"]
+        if (picture.place or picture.is_located) and not is_kept
+        else []
     )
-    sidecars = (source.with_suffix(suffix) for suffix in (".pgw", ".jgw", ".wld"))
-    return (picture.is_located and not is_same) or any(path.exists() for path in sidecars)
 
 
-def check_writable(path: Path, pictures: Sequence[Picture], overwrite: bool) -> None:
-    """Refuse a destination that is taken, or whose format cannot hold pictures like these."""
-    kind = format_of(path, pictures)
-    check_free(path, overwrite)
-    if path.is_dir() and not (kind is _ZARR and kind.load().is_store(path)):
+def keeps_kind(picture: Picture, target: Path) -> bool:
+    """Tell whether the target is of a format that understands all that the picture's file says."""
+    return _is_akin(picture, formats.of_output(target, picture))
+
+
+def keeps_spacing(picture: Picture, target: Path) -> bool:
+    """Tell whether the target can record a spacing that the user gave."""
+    kind = formats.of_output(target, picture)
+    is_fixed = picture.is_spacing_fixed and _is_akin(picture, kind)
+    is_placed = picture.place and "georeferencing" in kind.holds
+    is_shallow = kind is formats.TIFF and picture.size("z") > 1
+    has_room = "voxel size" in kind.holds or kind is formats.NUMPY  # Nobody looks for it there.
+    return has_room and not (is_fixed or is_placed or is_shallow)
+
+
+def check_writable(path: Path, pictures: Sequence[Picture]) -> None:
+    """Refuse a destination whose format cannot hold pictures like these."""
+    kind = formats.of_output(path, pictures[0])
+    module = kind.load()
+    _check_name(real(path).with_name(path.name), kind)
+    if path.is_dir() and not (kind.extra == "zarr" and formats.ZARR.load().is_store(path)):
         raise ValueError(f"{path} is a folder, and will not be replaced.")
+    if (end := formats.named(real(path))) and end.suffixes[0] not in formats.of_input(
+        path
+    ).suffixes + kind.suffixes:
+        raise ValueError(
+            f"{path} is a link to {real(path)}, whose suffix is not that of {kind.name}."
+        )
     if len(pictures) > 1 and "several images" not in kind.holds:
         names = [picture.name for picture in pictures if picture.name]
         hint = f"choose one of {names} with --variable" if names else "use .tif"
@@ -119,16 +154,48 @@ def check_writable(path: Path, pictures: Sequence[Picture], overwrite: bool) -> 
     for picture in pictures:
         if picture.alpha is not None and "alpha" not in kind.holds:
             raise ValueError(f"{kind.name} cannot hold transparency; use .png or .tif.")
-        kind.load().check(picture)
+        module.check(picture)
 
 
-def write(path: Path, pictures: Sequence[Picture], overwrite: bool = False) -> None:
-    """Write a file whole or not at all."""
-    check_writable(path, pictures, overwrite)
-    is_replaced = path.exists()
-    with draft_of(path, overwrite) as draft, serially():
-        format_of(path, pictures).load().write(draft, pictures)
-    if is_replaced and format_of(path) is _TIFF:
-        # GDAL would go on showing the old file's overviews and statistics.
-        for suffix in (".ovr", ".msk", ".aux.xml"):
-            path.with_name(path.name + suffix).unlink(missing_ok=True)
+def write(path: Path, pictures: Sequence[Picture], drafts: Drafts | None = None) -> None:
+    """Write a file and its side files, whole or not at all: now, or along with other `drafts`."""
+    if drafts is None:
+        with Drafts() as drafts:
+            return write(path, pictures, drafts)
+    first = pictures[0]
+    kind = formats.of_output(path, first)
+    with serially():
+        kind.load().write(drafts.of(path), pictures)
+    if "side files" in kind.holds:
+        source = first.source if _takes_side_files(first, kind) else None
+        # A GeoTIFF holds its own mask.
+        skipped = [".msk"] * (kind is formats.GEOTIFF)
+        sidecars.write(drafts, path, source, _is_akin(first, kind) and first.is_as_stored, skipped)
+
+
+def _is_akin(picture: Picture, kind: Format) -> bool:
+    own = formats.of_picture(picture)
+    return own is not None and own.family == kind.family
+
+
+def _takes_side_files(picture: Picture, kind: Format) -> bool:
+    """Those of a GeoTIFF tell only a part, which is of no use without the rest."""
+    own = formats.of_picture(picture)
+    is_whole = own is not formats.GEOTIFF or kind is own
+    return own is not None and is_whole and all("side files" in k.holds for k in (own, kind))
+
+
+def _annotated(picture: Picture, path: Path) -> Picture:
+    """Add what side files say. They are carried along even where GDAL is not there to read them."""
+    if not extras.has("geotiff"):
+        return replace(picture, is_located=True)
+    _check_name(path, formats.GEOTIFF)
+    annotated: Picture = formats.GEOTIFF.load().annotated(picture, path)
+    return annotated
+
+
+def _check_name(path: Path, kind: Format) -> None:
+    if kind in (formats.GEOTIFF, formats.NETCDF) and os.fsencode(path) != str(path).encode(
+        errors="replace"
+    ):
+        raise ValueError(f"{kind.name}'s library takes only paths in UTF-8. Rename {path}.")

@@ -1,24 +1,100 @@
 """JPEG, through Pillow."""
 
+import io
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from mrfkit.files import photo
-from mrfkit.files.lazy import whole
+from mrfkit.files.lazy import Request, whole
 from mrfkit.files.picture import Picture
 
+_QUALITY = 95
+# Pillow writes these anew, or they describe the old file's coding and its further pictures.
+_RENEWED = (
+    b"JFIF\0",
+    b"JFXX\0",
+    b"Exif\0",
+    b"http://ns.adobe.com/xap/",
+    b"ICC_PROFILE",
+    b"Adobe",
+    b"MPF\0",
+)
+# A segment counts its length in 16 bits, and starts with a name.
+_ROOM = 65500
+
+
+@dataclass(frozen=True)
+class _Native:
+    #: Comments, and the segments of other programs.
+    segments: bytes
+    #: The steps of quantisation, for brightness and for colour.
+    tables: list[list[int]]
+    is_progressive: bool
+
+
 read = photo.read
+
+
+def decoded(path: Path, file: Any, request: Request) -> Picture:
+    segments = b"".join(
+        bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])])
+        + (len(data) + 2).to_bytes(2)
+        + data
+        for name, data in file.applist
+        if name == "COM" or not data.startswith(_RENEWED)
+    )
+    native = _Native(segments, list(file.quantization.values()), "progressive" in file.info)
+    has_more = file.format == "MPO" or not path.read_bytes().rstrip(b"\0").endswith(b"\xff\xd9")
+    lost = {
+        "its CMYK inks": file.mode == "CMYK",
+        "the pictures or data after the first": has_more or "mp" in file.info,
+    }
+    picture = photo.described(
+        path, file, np.asarray(file.convert("RGB") if file.mode == "CMYK" else file)
+    )
+    return replace(
+        picture, format="JPEG", native=native, left_out=tuple(k for k in lost if lost[k])
+    )
 
 
 def check(picture: Picture) -> None:
     if picture.n_classes:
         raise ValueError("JPEG cannot hold these labels exactly; use .png or .tif.")
     photo.check_fits("JPEG", picture, [np.uint8], 65500)
+    if picture.format != "JPEG" and max(len(picture.exif), len(picture.xmp)) > _ROOM:
+        raise ValueError("JPEG cannot hold so much EXIF or XMP; use .png or .tif.")
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
+    """Write at quality 95, or finer where the input was. Colour is never subsampled."""
     picture = photo.plane(*pictures)
-    Image.fromarray(whole(picture.values)).save(path, quality=95, **photo.options(picture))
+    native = picture.native if isinstance(picture.native, _Native) else _Native(b"", [], False)
+    usual = Image.open(io.BytesIO(_encoded(Image.new("RGB", (1, 1)), quality=_QUALITY)))
+    tables = np.array(list(usual.quantization.values()))  # type: ignore[attr-defined]
+    for i, table in enumerate(native.tables):
+        np.minimum(tables[min(i, 1)], table, out=tables[min(i, 1)])
+    dpi = [1 / (picture.step(axis, "inch") or np.inf) for axis in "xy"]
+    content = _encoded(
+        Image.fromarray(whole(picture.values)),
+        qtables=tables.tolist(),
+        subsampling=0,
+        progressive=native.is_progressive,
+        dpi=dpi if min(dpi) >= 1 and max(dpi) < 2**16 else (0, 0),
+        icc_profile=picture.icc_profile,
+        exif=picture.exif and b"Exif\0\0" + picture.exif,
+        xmp=picture.xmp,
+    )
+    end = 2
+    while 0xE0 <= content[end + 1] <= 0xEF:  # JFIF and EXIF have to come first.
+        end += 2 + int.from_bytes(content[end + 2 : end + 4])
+    path.write_bytes(content[:end] + native.segments + content[end:])
+
+
+def _encoded(image: Image.Image, **options: Any) -> bytes:
+    image.save(content := io.BytesIO(), "JPEG", **options)
+    return content.getvalue()

@@ -1,8 +1,10 @@
 """Arrays that stay on disk: read a chunk at a time, and written a slab at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from sys import modules
 from typing import Any
@@ -18,6 +20,28 @@ from mrfkit.image import Window
 CHUNK = 2**20
 
 
+@dataclass(frozen=True)
+class Request:
+    """What to read of a file."""
+
+    #: The most values that an image may have.
+    limit: int
+    names: tuple[str, ...] = ()
+    #: A mask is read by its stored numbers, and not by the colours that show them.
+    is_mask: bool = False
+
+    def check_size(self, shape: tuple[int, ...]) -> None:
+        if math.prod(shape) > self.limit:
+            raise ValueError(f"its size {shape} is over the limit of {self.limit}; see --max-size.")
+
+    def chosen(self, offered: Mapping[str, bool]) -> list[str]:
+        """Choose among the names of a file's images, of which some are offered by default."""
+        names = [name for name in offered if name]
+        if unknown := [name for name in self.names if name not in names]:
+            raise ValueError(f"it has no image {unknown[0]!r}, only {names}.")
+        return [n for n, usual in offered.items() if (n in self.names if self.names else usual)]
+
+
 @contextmanager
 def reading(path: Path, kind: str = "an image") -> Iterator[None]:
     """Name the file in whatever goes wrong. Decoders raise all manner of things."""
@@ -26,17 +50,13 @@ def reading(path: Path, kind: str = "an image") -> Iterator[None]:
     except (ModuleNotFoundError, Unreadable):
         raise
     except Exception as error:
-        cause = "it is truncated or damaged." if isinstance(error, LookupError) else error
+        is_obscure = isinstance(error, LookupError | TypeError | AttributeError)
+        cause = f"its layout is not one that mrfkit knows ({error!r})." if is_obscure else error
         raise Unreadable(f"Cannot read {path} as {kind}: {cause}") from error
 
 
 class Unreadable(ValueError):
     """A file is damaged, of another format, or too large."""
-
-
-def check_size(shape: tuple[int, ...], limit: int) -> None:
-    if math.prod(shape) > limit:
-        raise ValueError(f"its size {shape} is over the limit of {limit}; see --max-size.")
 
 
 def load(
@@ -45,12 +65,16 @@ def load(
     shape: tuple[int, ...],
     dtype: DTypeLike,
     stored: tuple[int, ...] | None = None,
+    n_images: int = 1,
 ) -> Any:
-    """Read a small array now, or give a large one lazily, in multiples of its `stored` chunks."""
+    """Read a small array now, or give a large one lazily, in multiples of its `stored` chunks.
+
+    It counts as large, too, among so many images that they would fill the memory together.
+    """
     native = np.dtype(dtype).newbyteorder("=")
     if native.kind not in "biuf":
-        raise ValueError(f"it holds values of type {native}, not real numbers.")
-    if math.prod(shape) <= CHUNK:
+        raise ValueError(f"it holds values of type {native}, and mrfkit needs real numbers.")
+    if math.prod(shape) * max(n_images / 32, 1) <= CHUNK:
         return np.array(fetch(tuple(slice(0, n) for n in shape)), native)
     import dask.array as da
 
@@ -75,11 +99,11 @@ def held(path: Path, array: Array) -> Any:
     return load(path, array.__getitem__, array.shape, array.dtype)
 
 
-def looked_up(table: Array, indices: Any) -> Any:
-    """Replace each index by its entry in a table, lazily if the indices are."""
-    if is_lazy(indices):
-        return indices.map_blocks(table.take, meta=np.empty((0,) * indices.ndim, table.dtype))
-    return table.take(indices)
+def by_chunk(function: Callable[..., Array], array: Any, dtype: DTypeLike) -> Any:
+    """Apply a function of single values to an array, lazily if that is lazy."""
+    if is_lazy(array):
+        return array.map_blocks(function, meta=np.empty((0,) * array.ndim, dtype))
+    return function(array)
 
 
 def serially() -> AbstractContextManager[Any]:
@@ -89,16 +113,22 @@ def serially() -> AbstractContextManager[Any]:
     )
 
 
-def slabs(array: Any, rows: int = 1) -> Iterator[Array]:
-    """Yield an array in C order, in pieces of bounded size whose first axis comes in `rows`."""
-    each = math.prod(array.shape[1:])
-    if each > 16 * CHUNK and array.ndim > 2 and rows == 1:
-        for part in array:
-            yield from slabs(part)
-        return
-    step = max(4 * CHUNK // (each * rows), 1) * rows
-    for start in range(0, len(array), step):
-        yield np.ascontiguousarray(array[start : start + step])
+def slabs(array: Any, unit: tuple[int, ...] | None = None) -> Iterator[tuple[Window, Array]]:
+    """Yield windows of bounded size, and their values. They are whole `unit`s, in C order."""
+    sides = [
+        min(side, n) or 1
+        for side, n in zip(unit or [1] * len(array.shape), array.shape, strict=True)
+    ]
+    for axis, n in reversed(list(enumerate(array.shape))):
+        sides[axis] = min(sides[axis] * max(4 * CHUNK // math.prod(sides), 1), n) or 1
+        if sides[axis] < n:
+            break
+    spans = (
+        [slice(start, min(start + side, n)) for start in range(0, n, side)]
+        for side, n in zip(sides, array.shape, strict=True)
+    )
+    for window in product(*spans):
+        yield window, np.asarray(array[window], order="C")
 
 
 def whole(array: Any) -> Array:

@@ -1,11 +1,16 @@
 """An image as a file holds it, and the way between its stored numbers and what they mean."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrfkit.containers.units import Steps, in_base_unit, relative_spacing
+from mrfkit.component import Array
+from mrfkit.containers.units import Steps, metres, relative_spacing
+from mrfkit.files.lazy import by_chunk
 
 
 @dataclass(frozen=True)
@@ -15,47 +20,71 @@ class Place:
     crs: str | None
     transform: tuple[float, ...]
 
+    def centres(self, axis: str, count: int) -> Array | None:
+        """Give the coordinates of the pixels along x or y, unless the grid is rotated."""
+        left, dx, skew_x, top, skew_y, dy = self.transform
+        start, step = (left, dx) if axis == "x" else (top, dy)
+        return None if skew_x or skew_y else start + step * (np.arange(count) + 0.5)
+
 
 @dataclass(frozen=True)
 class Picture:
-    """Stored numbers, in memory or lazy, and what a file says of them.
-
-    Attributes
-    ----------
-    axes : str
-        A letter for each axis, or "?" where the file does not tell.
-    alpha : array, optional
-        With the same axes, and one channel. Where it is zero there is no data.
-    nodata : tuple of float
-        Stored numbers that mean no data, as do those outside `limits`.
-    scale, offset : float or ndarray
-        A value is `offset` + `scale` × the stored number.
-    bits : int, optional
-        The depth, if less than the type's. Under 8 bits, values are spread from 0 to 255.
-    is_located : bool
-        Whether its own format says where it lies, even if not as a `place`.
-    n_classes : int
-        Zero, unless the values are labels.
-    native : object
-        Whatever else the format's own writer needs to give back the same kind of file.
-    """
+    """Stored numbers, in memory or lazy, and what a file says of them."""
 
     values: Any
+    #: A letter for each axis, or "?" where the file does not tell.
     axes: str
+    #: The file's own name for each axis, or "" for one that it lacks.
+    dims: tuple[str, ...] = ()
+
+    # What the numbers mean.
+    #: It has the same axes, and one channel. Where it is zero there is no data.
     alpha: Any = None
+    #: These stored numbers mean no data, as do those outside `limits`, NaN and infinity.
     nodata: tuple[float, ...] = ()
     limits: tuple[float, float] | None = None
+    #: A value is `offset` + `scale` × the stored number. Either may differ between bands.
     scale: Any = 1.0
     offset: Any = 0.0
+    #: The depth of a picture of under 8 bits, whose values are spread from 0 to 255.
     bits: int | None = None
-    steps: Steps = field(default_factory=dict)
-    place: Place | None = None
-    is_located: bool = False
+    #: The greatest number that may be stored, if the type could hold more.
+    ceiling: int | None = None
+    unit: str = ""
+    channels: tuple[str, ...] = ()
     icc_profile: bytes | None = None
-    name: str = ""
+    #: Zero, unless the values are labels.
     n_classes: int = 0
+    #: Whether the bands are still those that the file describes.
+    is_as_stored: bool = True
+
+    # Where they lie.
+    steps: Steps = field(default_factory=dict)
+    #: Whether the steps are the user's, and whether the file's own format could not record such.
+    is_respaced: bool = False
+    is_spacing_fixed: bool = False
+    place: Place | None = None
+    #: From the indices of the first three axes to millimetres in a scanner.
+    affine: Array | None = None
+    coordinates: Mapping[str, Array] = field(default_factory=dict)
+    #: Whether its own format says where it lies, even if not as a `place`.
+    is_located: bool = False
+
+    # What else the file holds.
+    name: str = ""
+    exif: bytes = b""
+    xmp: bytes = b""
+    source: Path | None = None
     format: str = ""
+    #: Whatever else the format's own writer needs to give back the same kind of file.
     native: Any = None
+    #: What even that writer cannot give back, in words.
+    left_out: tuple[str, ...] = ()
+    left_out_of_labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        marks = tuple(value for value in self.nodata if can_hold(self.values.dtype, value))
+        object.__setattr__(self, "nodata", marks)
 
     @property
     def is_packed(self) -> bool:
@@ -70,68 +99,145 @@ class Picture:
         dtype = self.alpha.dtype
         return dtype.type(np.iinfo(dtype).max if dtype.kind in "iu" else 1)
 
+    @property
+    def mark(self) -> Any:
+        """The one number by which to declare no data, if there is any."""
+        mark, dtype = (
+            min(self.nodata, key=lambda v: not np.isfinite(v), default=None),
+            self.values.dtype,
+        )
+        if mark is None:
+            return None
+        return dtype.type(min(int(mark), np.iinfo(dtype).max) if dtype.kind in "iu" else mark)
+
     def size(self, axis: str) -> int:
         return int(self.values.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
-    def metres(self, axis: str) -> float | None:
-        """Give a pixel's size along an axis, if it is known as a length."""
-        length, unit = in_base_unit(*self.steps.get(axis, (0, "")))
-        return length if unit == "m" and length > 0 else None
+    def step(self, axis: str, unit: str) -> float | None:
+        """Give a pixel's size along an axis in a unit of length, if it is known as a length."""
+        size, own = self.steps.get(axis, (0, ""))
+        ours, theirs = metres(own), metres(unit)
+        # Rounding keeps 0.5 µm from becoming 0.49999999999999994 µm.
+        return float(f"{size * ours / theirs:.14g}") if ours and theirs and size > 0 else None
+
+    # From stored numbers to values, and back.
 
     def data(self, mask: Any = None) -> Any:
         """Give the values, with NaN for no data and where `mask` is False."""
         values, gaps = self.values, [] if mask is None else [~mask]
+        if values.dtype.kind == "f":
+            values = by_chunk(_finite, values, values.dtype)
         if self.is_packed:
             values = values.astype(float) * self.scale + self.offset
         if self.alpha is not None:
             gaps.append(self.alpha == 0)
         if self.nodata or self.limits:
-            absent = self._absent()
+            absent = self.absent()
             gaps.append(absent.all(self._bands, keepdims=True) if self._is_dark_ok else absent)
         for gap in gaps:
             values = np.where(gap, np.float32(np.nan), values)
         return values
 
+    def absent(self) -> Any:
+        """Tell which stored numbers mean no data."""
+        absent = ~np.isfinite(self.values)
+        with np.errstate(over="ignore"):
+            for value in self.nodata:
+                absent = absent | (self.values == value)
+        if self.limits:
+            absent = absent | (self.values < self.limits[0]) | (self.values > self.limits[1])
+        return absent
+
     def unpacked(self) -> "Picture":
-        values = replace(self, alpha=None).data()
-        return replace(
-            self, values=values, nodata=(), limits=None, scale=1.0, offset=0.0, bits=None
-        )
+        return replace(self, values=replace(self, alpha=None).data(), **_PLAIN)
 
     def marked_alike(self) -> "Picture":
-        """Give every gap the first number that means no data, since most formats declare one."""
-        marks = [value for value in self.nodata if np.isfinite(value)]
-        if not marks or (len(self.nodata) == 1 and not self.limits):
+        """Give every gap the same number, since most formats declare only one."""
+        if self.mark is None or not np.isfinite(self.mark):
+            return self.unpacked() if self.limits else self
+        if len(self.nodata) == 1 and not self.limits:
             return self
-        values = np.where(self._absent(), self.values.dtype.type(marks[0]), self.values)
-        return replace(self, values=values, nodata=(marks[0],))
+        values = np.where(self.absent(), self.mark, self.values)
+        return replace(self, values=values, nodata=(float(self.mark),))
 
     def restored(self, result: Any) -> "Picture":
         """Store a result as the input was stored. Pixels that it lacks stay as they were."""
-        absent, dtype = self._absent(), self.values.dtype.newbyteorder("=")
         kept = lacking = np.isnan(result)
         if self._bands:
+            absent = self.absent()
             is_partial = absent.any(self._bands, keepdims=True) & ~absent.all(
                 self._bands, keepdims=True
             )
             kept = lacking | (is_partial & (absent if self._is_dark_ok else ~absent))
         exact = (result - self.offset) / self.scale if self.is_packed else result
-        stored = self._stored(np.where(lacking, np.float32(0), exact), dtype)
+        stored = self.stored(np.where(lacking, np.float32(0), exact))
         alpha = self.alpha
         if alpha is not None:
             is_filled = (alpha == 0) & ~lacking.any(self._bands, keepdims=True)
             alpha = np.where(is_filled, self.opaque, alpha)
-        return replace(self, values=np.where(kept, self.values, stored).astype(dtype), alpha=alpha)
+        return replace(self, values=np.where(kept, self.values, stored), alpha=alpha)
+
+    def stored(self, exact: Any) -> Any:
+        """Round and clip to what can be stored, short of the numbers that mean no data."""
+        dtype = self.values.dtype
+        if dtype.kind == "b":
+            return exact > 0.5
+        info: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        low, high = self.limits or (-np.inf, np.inf)
+        low, high = max(low, float(info.min)), min(high, float(self.ceiling or info.max))
+        if dtype.kind == "f":
+            return np.clip(exact, low, high).astype(dtype)
+        # The greatest 64-bit integers round up as floats.
+        high -= 2048 * (high >= 2**63)
+        rounded = stored = np.clip(np.rint(exact), low, high)
+        for value in self.nodata:
+            below, above = (_next_free(value, way, self.nodata) for way in (-1, 1))
+            is_up = ((exact - below > above - exact) | (below < low)) & (above <= high)
+            stored = np.where(rounded == value, np.where(is_up, above, below), stored)
+        return stored.astype(dtype)
 
     def labelled(self, labels: Any, n_classes: int) -> "Picture":
         """Hold labels, with −1 for no data, along the same axes and in the same place."""
         values = labels.astype(np.min_scalar_type(-n_classes), copy=False)
-        same = {
-            key: getattr(self, key)
-            for key in ("steps", "place", "is_located", "name", "format", "native")
-        }
         values = np.expand_dims(values, self._bands) if self._bands else values
-        return Picture(values, self.axes, nodata=(-1,), n_classes=n_classes, **same)
+        bare = replace(self, alpha=None, unit="", channels=(), icc_profile=None, **_PLAIN)
+        return replace(bare, values=values, nodata=(-1,), n_classes=n_classes)
+
+    def coloured(self, palette: Array) -> "Picture":
+        """Look the values up in rows of red, green, blue and perhaps alpha."""
+        is_grey = (palette[:, :3] == palette[:, :1]).all() and self.icc_profile is None
+        wide = self if is_grey or "c" in self.axes else self.arranged(self.axes + "c")
+        planes = [
+            by_chunk(lambda i, row=row: row.take(i, mode="clip"), wide.values, np.uint8)
+            for row in palette.T
+        ]
+        alpha = planes[3] if (palette[:, 3:] < 255).any() else wide.alpha
+        if self.nodata:
+            alpha = np.where(wide.absent(), np.uint8(0), np.uint8(255) if alpha is None else alpha)
+        values = planes[0] if is_grey else np.concatenate(planes[:3], wide.axes.index("c"))
+        return replace(wide, values=values, alpha=alpha, channels=(), **_PLAIN)
+
+    def quantised(self) -> Any:
+        """Give the values of a picture of under 8 bits in its own few levels."""
+        assert self.bits is not None
+        return np.rint(self.values * np.float32((2**self.bits - 1) / 255)).astype(np.uint8)
+
+    # Axes.
+
+    def renamed(self, axes: str) -> "Picture":
+        """Give the axes other letters. What is known of an axis stays with it."""
+        letters = dict(zip(self.axes, axes, strict=True))
+        return replace(
+            self,
+            axes=axes,
+            steps={
+                letters.get(a, a): step
+                for a, step in self.steps.items()
+                if a in letters or a not in axes
+            },
+            coordinates={letters[a]: each for a, each in self.coordinates.items() if a in letters},
+            channels=self.channels if letters.get("c") == "c" else (),
+        )
 
     def arranged(self, order: str) -> "Picture":
         """Transpose to `order`, adding and dropping axes of length 1."""
@@ -144,26 +250,49 @@ class Picture:
             shown = (slice(None) if axis in self.axes else None for axis in order)
             return array[(*[0] * len(others), *shown)]
 
-        arrays = {key: getattr(self, key) for key in ("values", "alpha", "scale", "offset")}
-        moved = {key: arrange(a) for key, a in arrays.items() if getattr(a, "ndim", 0)}
-        return replace(self, axes=order, **moved)
+        names = dict(zip(self.axes, self.dims, strict=False))
+        dims = tuple(names.get(axis, "") for axis in order)
+        return replace(self._mapped(arrange), axes=order, dims=dims)
+
+    def flipped(self, axis: str) -> "Picture":
+        return self._mapped(lambda array: np.flip(array, self.axes.index(axis)))
 
     def upright(self, orientation: int) -> "Picture":
         """Undo an EXIF orientation."""
-        y, x, values, steps = self.axes.index("y"), self.axes.index("x"), self.values, self.steps
+        picture = self
         if orientation in (5, 6, 7, 8):
-            turned = {"x": "y", "y": "x"}
-            values, steps = values.swapaxes(y, x), {turned.get(a, a): s for a, s in steps.items()}
-        for axis in (y,) * (orientation in (3, 4, 7, 8)) + (x,) * (orientation in (2, 3, 6, 7)):
-            values = np.flip(values, axis)
-        return replace(self, values=values, steps=steps)
+            swapped = self.axes.translate(str.maketrans("xy", "yx"))
+            picture = replace(self.renamed(swapped).arranged(self.axes), dims=self.dims)
+        for axis in "y" * (orientation in (3, 4, 7, 8)) + "x" * (orientation in (2, 3, 6, 7)):
+            picture = picture.flipped(axis)
+        return picture
 
-    def with_alpha_apart(self, channel: int = -1) -> "Picture":
-        """Take one channel for alpha. Grey is left without an axis of channels."""
-        axis, order = self.axes.index("c"), list(range(self.size("c")))
-        alpha = np.take(self.values, [order.pop(channel)], axis)
-        apart = replace(self, values=np.take(self.values, order, axis), alpha=alpha)
-        return apart if len(order) > 1 else apart.arranged(self.axes.replace("c", ""))
+    def bands(self, kept: Sequence[int]) -> "Picture":
+        """Keep only some channels."""
+        if len(kept) == self.size("c"):
+            return self
+        axis = self.axes.index("c")
+        return self._mapped(lambda a: np.take(a, kept, axis) if a.shape[axis] > 1 else a)
+
+    def with_bands(self, kept: Sequence[int], part: "Picture") -> "Picture":
+        """Put back the channels that `bands` gave, which have since been restored."""
+        if part.n_classes or len(kept) == self.size("c"):
+            return part
+        axis = self.axes.index("c")
+        planes = [
+            np.take(part.values, [kept.index(i)], axis)
+            if i in kept
+            else np.take(self.values, [i], axis)
+            for i in range(self.size("c"))
+        ]
+        return replace(self, values=np.concatenate(planes, axis), alpha=part.alpha)
+
+    def with_alpha_apart(self) -> "Picture":
+        """Take the last channel for alpha. Grey is left without an axis of channels."""
+        before = (slice(None),) * self.axes.index("c")
+        values, alpha = (self.values[(*before, part)] for part in (slice(-1), slice(-1, None)))
+        apart = replace(self, values=values, alpha=alpha)
+        return apart if apart.size("c") > 1 else apart.arranged(self.axes.replace("c", ""))
 
     def with_alpha_joined(self) -> "Picture":
         """Put alpha back as the last channel."""
@@ -173,10 +302,9 @@ class Picture:
         values = np.concatenate([wide.values, wide.alpha], wide.axes.index("c"))
         return replace(wide, values=values, alpha=None)
 
-    def quantised(self) -> Any:
-        """Give the values of a picture of under 8 bits in its own few levels."""
-        assert self.bits is not None
-        return np.rint(self.values * np.float32((2**self.bits - 1) / 255)).astype(np.uint8)
+    def _mapped(self, function: Any) -> "Picture":
+        arrays = {key: getattr(self, key) for key in ("values", "alpha", "scale", "offset")}
+        return replace(self, **{k: function(a) for k, a in arrays.items() if np.ndim(a)})
 
     @property
     def _bands(self) -> tuple[int, ...]:
@@ -185,30 +313,35 @@ class Picture:
     @property
     def _is_dark_ok(self) -> bool:
         """In 8-bit colour, a zero in one band alone is a dark pixel and not a gap."""
-        return bool(self._bands) and self.values.dtype == np.uint8
+        return bool(self._bands) and self.values.dtype == np.uint8 and not self.is_packed
 
-    def _absent(self) -> Any:
-        absent = self.values != self.values
+
+# Numbers that mean just what they say.
+_PLAIN: dict[str, Any] = {
+    "nodata": (),
+    "limits": None,
+    "scale": 1.0,
+    "offset": 0.0,
+    "bits": None,
+    "ceiling": None,
+    "is_as_stored": False,
+}
+
+
+def _finite(values: Array) -> Array:
+    infinite = np.isinf(values)
+    return np.where(infinite, values.dtype.type(np.nan), values) if infinite.any() else values
+
+
+def _next_free(value: float, way: int, taken: tuple[float, ...]) -> float:
+    return float(next(n for n in count(int(value), way) if n not in taken))
+
+
+def can_hold(dtype: np.dtype[Any], value: float) -> bool:
+    """Tell whether a type has a number. A no-data value that it lacks marks nothing."""
+    if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            for value in self.nodata:
-                absent = absent | (self.values == value)
-        if self.limits:
-            absent = absent | (self.values < self.limits[0]) | (self.values > self.limits[1])
-        return absent
-
-    def _stored(self, exact: Any, dtype: np.dtype[Any]) -> Any:
-        """Round and clip to what can be stored, short of the numbers that mean no data."""
-        if dtype.kind == "b":
-            return exact > 0.5
-        info: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        low, high = self.limits or (-np.inf, np.inf)
-        low, high = max(low, float(info.min)), min(high, float(info.max))
-        if dtype.kind == "f":
-            return np.clip(exact, low, high).astype(dtype)
-        # The greatest 64-bit integers round up as floats.
-        high = min(high, 2 ** max(self.bits or 64, 8) - 1) - 2048 * (dtype.itemsize == 8)
-        stored = np.clip(np.rint(exact), low, high)
-        for value in self.nodata:
-            is_up = ((exact > value) | (value == low)) & (value != high)
-            stored = np.where(stored == value, stored + 2 * is_up.astype(np.int8) - 1, stored)
-        return stored.astype(dtype)
+            return bool(np.isinf(dtype.type(value)) == np.isinf(value))
+    if dtype.kind == "b":
+        return value in (0, 1)
+    return bool(np.iinfo(dtype).min <= value <= float(np.iinfo(dtype).max) and value % 1 == 0)

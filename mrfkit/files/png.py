@@ -1,9 +1,12 @@
 """PNG. Pillow has no 16-bit colour and no 2-bit or 4-bit grey, so others code the pixels."""
 
 import io
+import struct
+import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -11,13 +14,72 @@ import png
 from PIL import Image
 
 from mrfkit.files import photo
-from mrfkit.files.lazy import whole
+from mrfkit.files.lazy import Request, whole
 from mrfkit.files.picture import Picture
 
-_FROM_PILLOW = (b"pHYs", b"iCCP", b"eXIf")
+Chunk = tuple[bytes, bytes]
+
+_RENEWED = (
+    b"IHDR",
+    b"PLTE",
+    b"IDAT",
+    b"IEND",
+    b"tRNS",
+    b"hIST",
+    b"pHYs",
+    b"iCCP",
+    b"eXIf",
+    b"iDOT",
+)
+# These say what the values mean. The last three also depend on how they are coded.
+_MEANING = (
+    b"gAMA",
+    b"cHRM",
+    b"sRGB",
+    b"cICP",
+    b"mDCV",
+    b"cLLI",
+    b"sPLT",
+    b"sBIT",
+    b"bKGD",
+    b"pCAL",
+)
+_XMP = b"XML:com.adobe.xmp\0"
+
+
+@dataclass(frozen=True)
+class _Native:
+    #: The depth and the colour type.
+    coding: bytes
+    chunks: list[Chunk]
 
 
 read = photo.read
+
+
+def decoded(path: Path, file: Any, request: Request) -> Picture:
+    if getattr(file, "n_frames", 1) > 1:
+        raise ValueError("it is animated; save the frames as a TIFF stack.")
+    content = path.read_bytes()
+    (_, header), *chunks = png.Reader(bytes=content).chunks()
+    if file.mode != "P":
+        picture = photo.described(path, file, imagecodecs.png_decode(content))
+        picture = replace(
+            picture, bits=header[8] if header[8] < 8 and picture.alpha is None else None
+        )
+    else:
+        picture = photo.described(path, file, np.asarray(file))
+        file.apply_transparency()
+        palette = np.reshape(np.uint8(file.getpalette("RGBA")), (-1, 4))
+        clear = tuple(np.flatnonzero(palette[:, 3] == 0).tolist())
+        picture = replace(picture, nodata=clear) if request.is_mask else picture.coloured(palette)
+    others = [c for c in chunks if c[0] not in _RENEWED and not c[1].startswith(_XMP)]
+    # A chunk whose name ends in a capital must not outlive the pixels, unless it is understood.
+    kept = [
+        c for c in others if c[0][3:].islower() or c[0] in (*_MEANING, b"tIME", b"sCAL", b"sTER")
+    ]
+    left_out = tuple(f"its chunk {c[0].decode()}" for c in others if c not in kept)
+    return replace(picture, format="PNG", native=_Native(header[8:10], kept), left_out=left_out)
 
 
 def check(picture: Picture) -> None:
@@ -28,16 +90,37 @@ def check(picture: Picture) -> None:
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
-    picture, carrier = photo.plane(*pictures), io.BytesIO()
-    Image.new("L", (1, 1)).save(carrier, "PNG", **photo.options(picture))
-    metadata = photo.chunks(carrier.getvalue(), _FROM_PILLOW)
-    if picture.n_classes:
-        picture = _as_greys(picture)
-    elif isinstance(picture.native, photo.Photo):
-        metadata += picture.native.chunks
-    header, *rest = png.Reader(bytes=_encoded(picture.with_alpha_joined())).chunks()
+    picture = photo.plane(*pictures)
+    picture = _as_greys(picture) if picture.n_classes else picture
+    header, *pixels = png.Reader(bytes=_encoded(picture.with_alpha_joined())).chunks()
+    chunks = _metadata(picture, depth=header[1][8])
+    if isinstance(native := picture.native, _Native):
+        is_recoded = native.coding != header[1][8:10]
+        stale = _MEANING if picture.n_classes else _MEANING[-3:] if is_recoded else ()
+        chunks += [chunk for chunk in native.chunks if chunk[0] not in stale]
     with path.open("wb") as file:
-        png.write_chunks(file, [header, *metadata, *rest])
+        png.write_chunks(file, [header, *chunks, *pixels])
+
+
+def _metadata(picture: Picture, depth: int) -> list[Chunk]:
+    chunks = []
+    if picture.icc_profile:
+        chunks.append((b"iCCP", b"ICC Profile\0\0" + zlib.compress(picture.icc_profile)))
+    if picture.exif:
+        chunks.append((b"eXIf", picture.exif))
+    if picture.xmp:
+        chunks.append((b"iTXt", _XMP + bytes(4) + picture.xmp))
+    per_metre = [round(1 / (picture.step(axis, "m") or np.inf)) for axis in "xy"]
+    if min(per_metre) > 0 and max(per_metre) < 2**31 and not picture.place:
+        chunks.append((b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+    elif picture.spacing != (1, 1):  # Only the shape of a pixel is known.
+        chunks.append(
+            (b"pHYs", struct.pack(">IIB", *(round(1000 * n) for n in picture.spacing), 0))
+        )
+    if picture.mark is not None and picture.alpha is None:
+        key = int(picture.mark) >> max(8 - depth, 0)
+        chunks.append((b"tRNS", key.to_bytes(2) * picture.size("c")))
+    return chunks
 
 
 def _as_greys(picture: Picture) -> Picture:
@@ -45,7 +128,7 @@ def _as_greys(picture: Picture) -> Picture:
     labels = whole(picture.values)
     greys = np.linspace(0, 255, picture.n_classes).round().astype(np.uint8)
     alpha = (labels >= 0) * np.uint8(255) if labels.min() < 0 else None
-    return replace(picture, values=greys[labels], alpha=alpha)
+    return replace(picture, values=greys[labels], alpha=alpha, nodata=())
 
 
 def _encoded(picture: Picture) -> bytes:

@@ -1,119 +1,137 @@
 """From a TIFF's series or pages to pictures."""
 
-import logging
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from mrfkit.component import Array
-from mrfkit.containers.units import Steps
-from mrfkit.files import photo
-from mrfkit.files.lazy import CHUNK, check_size, held, load, looked_up
+from mrfkit.containers.labelled import numbers
+from mrfkit.files import formats, ifd, lazy, photo
+from mrfkit.files.lazy import Request, held, load
 from mrfkit.files.picture import Picture
-from mrfkit.files.tiff import ome, segments
+from mrfkit.files.tiff import imagej, omexml, opening, segments
 from mrfkit.image import Window
 
 NODATA_TAG = 42113
-# Pixel scale, tie points, transformation, keys, GDAL's metadata, rational polynomials.
-_GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 50844)
-# Document, make, model, page name, date, artist, copyright.
-_TEXT_TAGS = (269, 271, 272, 285, 306, 315, 33432)
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "T": "t", "S": "c", "C": "c"}
+_FLAVOURS = {"ome": formats.OME_TIFF.name, "imagej": formats.IMAGEJ.name}
+_BARE = ("generic", "uniform")
+# Any other compression is lossy, or one that tifffile only reads. Deflate takes its place.
+_KEPT = ("NONE", "LZW", "PACKBITS", "ZSTD", "LZMA")
+# Descriptions that say how the pages are laid out, and keys in those that tifffile works out again.
+_STRUCTURE = re.compile(rb'ImageJ=.*|SCIFIO=.*|\{.*"shape":.*|shape=.*|.*OME>\W*', re.DOTALL)
+_DERIVED = ("shape", "axes", "ImageJ", "images", "channels", "slices", "frames", "truncated")
 
 
 @dataclass(frozen=True)
 class Native:
     """What makes a TIFF's result the same kind of TIFF."""
 
-    #: tifffile's letter for each axis.
-    letters: str
     #: For `TiffWriter`, and for its `write`.
     file: dict[str, Any]
     page: dict[str, Any]
+    #: The other tags of each page.
+    tags: list[list[ifd.Tag]]
+    #: The heights and widths of the coarser levels, and whether they lie in SubIFDs.
+    levels: list[tuple[int, int]] = field(default_factory=list)
+    is_nested: bool = False
+    #: The bits of a sample, if they do not fill its type.
+    depth: int | None = None
+    is_inverted: bool = False
+    #: The XML, the number of images in it, and this one's place among them.
     ome_xml: str | None = None
-    #: Its place among the images of that XML.
+    count: int = 1
     index: int = 0
 
 
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    """Open a file, and refuse one of which tifffile could find only a part."""
-    complaints: list[str] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        text = record.getMessage()
-        is_lost = any(w in text for w in ("page offset", "missing", "corrupted", "failed to re"))
-        complaints.extend([text] * (is_lost and "TiffTag" not in text))
-        return False
-
-    tifffile.logger().addFilter(note)
-    try:
-        with tifffile.TiffFile(path) as file:
-            yield file
-    finally:
-        tifffile.logger().removeFilter(note)
-    if complaints:
-        raise ValueError(f"it is truncated or damaged ({complaints[0]}).")
-
-
-def is_georeferenced(path: Path) -> bool:
-    with _open(path) as file:
-        is_tagged = any(code in file.pages.first.tags for code in _GEO_TAGS)
-        has_mask = any(page.keyframe.is_mask for page in islice(file.pages, 2))
-        is_plain = not (file.is_ome or file.is_imagej)
-    sidecars = path.with_suffix(".tfw"), path.with_name(f"{path.name}.aux.xml")
-    return is_tagged or has_mask or (is_plain and any(sidecar.exists() for sidecar in sidecars))
-
-
-def read(path: Path, limit: int) -> list[Picture]:
-    with _open(path) as file:
-        series, page = file.series, file.series[0].keyframe
-        check_size(
-            (sum(one.size for one in series),) if len(series) > 1 else series[0].shape, limit
-        )
-        is_bare = series[0].kind in ("generic", "uniform")
+def read(path: Path, request: Request) -> list[Picture]:
+    with opening.opened(path) as file:
+        series, page, kind = file.series, file.series[0].keyframe, file.series[0].kind
+        request.check_size((sum(s.size for s in series),) if len(series) > 1 else series[0].shape)
         is_uneven = len(series) > 1 or len(series[0].levels) > 1
-        if _needs_pillow(page) or (is_bare and (is_uneven or page.colormap is not None)):
-            # Pages may differ in size or palette. Only those marked as previews are left out.
+        group, indices = "series", list(range(len(series)))
+        if kind != "ome" and (
+            _needs_pillow(page) or (kind in _BARE and (is_uneven or page.colormap is not None))
+        ):
+            # Pages may differ in size or palette. Those marked as previews are no images.
             file.pages.useframes = False
-            numbers = [i for i, one in enumerate(file.pages) if not (i and one.keyframe.is_reduced)]
-            return [_picture(path, file, "pages", number) for number in numbers]
-        return [_picture(path, file, "series", number) for number in range(len(series))]
+            group = "pages"
+            indices = [i for i, one in enumerate(file.pages) if not (i and one.keyframe.is_reduced)]
+        names = (
+            [(s.name or f"Image{i}") * (len(series) > 1) for i, s in enumerate(series)]
+            if kind == "ome"
+            else None
+        )
+        chosen = request.chosen(dict.fromkeys(names or [""], True))
+        images = omexml.images(file.ome_metadata) if names else []
+        pictures = []
+        for i in (i for i in indices if not names or names[i] in chosen):
+            picture = _picture(path, file, group, i, request)
+            pictures.append(
+                replace(omexml.described(picture, images[i]), name=names[i]) if names else picture
+            )
+        left_out = tuple(_left_out(path, file, [_part(file, group, i) for i in indices]))
+    return [replace(p, format=_FLAVOURS.get(kind, ""), left_out=left_out) for p in pictures]
 
 
-def _picture(path: Path, file: Any, group: str, number: int) -> Picture:
-    part = getattr(file, group)[number]
+def _part(file: Any, group: str, number: int) -> Any:
+    return getattr(file, group)[number]
+
+
+def _pages(part: Any) -> list[Any]:
+    return list(part.pages) if hasattr(part, "levels") else [part]
+
+
+def _picture(path: Path, file: Any, group: str, number: int, request: Request) -> Picture:
+    part, kind = _part(file, group, number), file.series[0].kind
     page, letters = part.keyframe, part.axes
-    native = _native(file, page, letters, number)
-    if _needs_pillow(page):
-        picture = _rendered(path, number)
-        native = replace(native, letters="YXS"[: len(picture.axes)])
-        return replace(picture, native=native, steps=_steps(file, page, number))
+    native = _native(file, part, number)
+    dots = zip("xy", page.resolution, strict=True) if "XResolution" in page.tags else ()
+    unit = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}.get(page.resolutionunit, "")
+    is_rendered = group == "pages" and _needs_pillow(page)
+    values = _rendered(path, number, request) if is_rendered else _values(path, file, group, number)
+    letters = "YXS" if is_rendered else letters
+    is_print = page.photometric == PHOTOMETRIC.SEPARATED
     picture = Picture(
-        _values(path, file, group, number),
+        values,
         "?" * len(letters) if _is_unclear(file, part) else _axes(letters),
-        nodata=(float(page.nodata),) if NODATA_TAG in page.tags else (),
-        steps=_steps(file, page, number),
-        icc_profile=page.tags.valueof("InterColorProfile"),
-        name=part.name if file.is_ome and len(file.series) > 1 else "",
+        tuple(letters),
+        nodata=tuple(numbers(page.tags.valueof(NODATA_TAG), values.dtype, {})),
+        steps={axis: (1 / n, unit) for axis, n in dots if n > 0},
+        icc_profile=None if is_print else page.tags.valueof("InterColorProfile"),
+        exif=ifd.as_exif(native.tags[0]),
+        xmp=next((tag.value.tobytes() for tag in native.tags[0] if tag.code == ifd.XMP), b""),
         native=native,
     )
-    picture = _as_shown(picture, page, is_measured=file.is_ome or file.is_imagej)
+    if kind == "imagej":
+        picture = imagej.described(picture, file.imagej_metadata)
+    # A microscope's palette only tints, as does one over more than 8 bits.
+    is_measured = kind in _FLAVOURS or request.is_mask
+    picture = picture if is_rendered else _as_shown(picture, page, is_measured)
     if "?" in picture.axes:
         return picture
-    picture = picture.upright(page.tags.valueof("Orientation", 1))
+    orientation = page.tags.valueof("Orientation", 1)
+    picture = (
+        replace(photo.upright(picture, orientation), values=picture.values)
+        if is_rendered
+        else photo.upright(picture, orientation)
+    )
     # tifffile saves any stack of four planes as RGBA, unless it is told otherwise.
     is_stack = file.is_shaped and letters[-1] != "S"
     has_alpha = page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,) and not is_stack
-    return picture.with_alpha_apart() if has_alpha else picture
+    return (
+        picture.with_alpha_apart()
+        if (picture.size("c") == 4 if is_rendered else has_alpha)
+        else picture
+    )
 
 
 def _is_unclear(file: Any, part: Any) -> bool:
@@ -131,8 +149,8 @@ def _axes(letters: str) -> str:
 
 
 def _values(path: Path, file: Any, group: str, number: int) -> Any:
-    part = getattr(file, group)[number]
-    page, shape = part.keyframe, part.shape
+    part = _part(file, group, number)
+    page, shape, count = part.keyframe, part.shape, len(getattr(file, group))
     ends = np.add(page.dataoffsets, page.databytecounts, dtype=float)
     if not len(ends) or ends.max() > page.parent.filehandle.size:
         raise ValueError("it is truncated.")
@@ -141,34 +159,37 @@ def _values(path: Path, file: Any, group: str, number: int) -> Any:
     )
     if offset is not None and page.parent is file:
         dtype = part.dtype.newbyteorder(file.byteorder)
-        return load(path, lambda w: np.memmap(path, dtype, "r", offset, shape)[w], shape, dtype)
-    if part.size <= CHUNK or not segments.is_windowed(part):
+        return load(
+            path, lambda w: np.memmap(path, dtype, "r", offset, shape)[w], shape, dtype, None, count
+        )
+    if part.size <= lazy.CHUNK or not segments.is_windowed(part):
         return held(path, part.asarray().reshape(shape))
     fetch = partial(_decoded, path, group, number)
     return load(path, fetch, shape, part.dtype, segments.stored_shape(part))
 
 
 def _decoded(path: Path, group: str, number: int, window: Window) -> Array:
-    with _open(path) as file:
-        part = getattr(file, group)[number]
+    with opening.opened(path) as file:
+        part = _part(file, group, number)
         return segments.window_of(part, part if group == "series" else [part], window)
 
 
 def _as_shown(picture: Picture, page: Any, is_measured: bool) -> Picture:
-    """Resolve palettes, shallow depths and inverted greys. A microscope's palette only tints."""
-    values, bits = picture.values, np.max(page.bitspersample)
-    if page.photometric == PHOTOMETRIC.PALETTE and not is_measured:
-        table = (page.colormap >> 8 * (page.colormap.max() > 255)).astype(np.uint8)
-        if (table == table[0]).all():
-            return replace(picture, values=looked_up(table[0], values), nodata=())
-        values = np.stack([looked_up(row, values) for row in table], axis=-1)
-        native = replace(picture.native, letters=picture.native.letters + "S")
-        return replace(picture, values=values, axes=picture.axes + "c", nodata=(), native=native)
+    """Resolve palettes, inks, shallow depths and inverted greys."""
+    values, bits = picture.values, int(np.max(page.bitspersample))
+    if page.photometric == PHOTOMETRIC.PALETTE and bits <= 8 and not is_measured:
+        palette = (page.colormap >> 8 * (page.colormap.max() > 255)).astype(np.uint8).T
+        return replace(picture, values=values.astype(np.uint8)).coloured(palette)
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        return _inks_as_colours(picture)
     if values.dtype.kind in "bu" and bits < 8:
         values = np.rint(values * np.float32(255 / (2**bits - 1))).astype(np.uint8)
-    is_shallow = values.dtype.kind == "u" and bits < 8 * values.dtype.itemsize
-    picture = replace(picture, values=values, bits=int(bits) if is_shallow else None)
-    return inverted(picture) if page.photometric == PHOTOMETRIC.MINISWHITE else picture
+        picture = replace(picture, values=values, bits=bits)
+    elif values.dtype.kind == "u" and bits < 8 * values.dtype.itemsize:
+        picture = replace(picture, ceiling=2**bits - 1)
+    if page.photometric != PHOTOMETRIC.MINISWHITE or is_measured:
+        return picture
+    return replace(inverted(picture), native=replace(picture.native, is_inverted=True))
 
 
 def inverted(picture: Picture) -> Picture:
@@ -176,62 +197,125 @@ def inverted(picture: Picture) -> Picture:
     dtype = picture.values.dtype
     if dtype.kind != "u":
         return picture
-    white = 2 ** max(picture.bits or 8 * dtype.itemsize, 8) - 1
+    white = picture.ceiling or np.iinfo(dtype).max
     nodata = tuple(white - value for value in picture.nodata)
     return replace(picture, values=dtype.type(white) - picture.values, nodata=nodata)
+
+
+def _inks_as_colours(picture: Picture) -> Picture:
+    """Each ink lets through what it does not cover. Samples after the fourth are left as they are."""
+    if picture.size("c") < 4 or picture.values.dtype.kind != "u":
+        raise ValueError("mrfkit knows no other inks than cyan, magenta, yellow and black.")
+    clear, axis = inverted(picture).values, picture.axes.index("c")
+    through = np.take(clear, [3], axis) / np.iinfo(clear.dtype).max
+    colours = np.rint(np.take(clear, [0, 1, 2], axis) * through).astype(clear.dtype)
+    rest = picture.values[(*[slice(None)] * axis, slice(4, None))]
+    return replace(picture, values=np.concatenate([colours, rest], axis), is_as_stored=False)
 
 
 def _needs_pillow(page: Any) -> bool:
     if page.photometric == PHOTOMETRIC.YCBCR:
         return bool(page.compression != COMPRESSION.JPEG or page.planarconfig != 1)
-    is_print = page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB)
-    return is_print or (
-        EXTRASAMPLE.ASSOCALPHA in page.extrasamples
-        and page.bitspersample == 8
-        and page.samplesperpixel == 4
+    is_premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples and page.samplesperpixel == 4
+    return bool(
+        page.photometric == PHOTOMETRIC.CIELAB or (is_premultiplied and page.bitspersample == 8)
     )
 
 
-def _rendered(path: Path, number: int) -> Picture:
-    """Let Pillow turn CMYK, YCbCr and premultiplied colour into what they show."""
-    with photo.opened(path, ("TIFF",), 2**29) as file:
+def _rendered(path: Path, number: int, request: Request) -> Any:
+    """Let Pillow turn Lab, YCbCr and premultiplied colour into what they show, upright."""
+    with photo.opened(path, replace(request, limit=min(request.limit, formats.MAX_PIXELS))) as file:
         file.seek(number)
-        values = np.asarray(file.convert("RGBA" if file.has_transparency_data else "RGB"))
-    picture = Picture(held(path, values), "yxc")
-    return picture.with_alpha_apart() if picture.size("c") == 4 else picture
+        return held(path, np.asarray(file.convert("RGBA" if file.has_transparency_data else "RGB")))
 
 
-def _steps(file: Any, page: Any, number: int) -> Steps:
-    if file.is_ome:
-        return ome.steps(file.ome_metadata, number)
-    imagej = file.imagej_metadata or {}
-    units = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}
-    unit = str(imagej.get("unit", units.get(page.resolutionunit, ""))).replace("\\u00B5", "µ")
-    dots = zip("xy", page.resolution, strict=True) if "XResolution" in page.tags else ()
-    steps = {axis: (1 / n, unit) for axis, n in dots if n > 0}
-    return steps | ({"z": (abs(imagej["spacing"]), unit)} if "spacing" in imagej else {})
-
-
-def _native(file: Any, page: Any, letters: str, number: int) -> Native:
-    texts = {code: page.tags.valueof(code) for code in _TEXT_TAGS}
+def _native(file: Any, part: Any, number: int) -> Native:
+    page, kind, tags = part.keyframe, file.series[0].kind, list(_tags(part))
+    is_turned, compression = page.tags.valueof("Orientation", 1) > 4, COMPRESSION(page.compression)
     options = {
         "photometric": page.photometric,
         "extrasamples": page.extrasamples,
-        "compression": None if page.compression == COMPRESSION.NONE else "zlib",
-        "extratags": [
-            (c, "s", 0, t.encode(), True) for c, t in texts.items() if isinstance(t, str)
-        ],
+        "compression": compression if compression.name in _KEPT else COMPRESSION.ADOBE_DEFLATE,
+        "predictor": page.predictor > 1 and compression.name != "NONE",
+        "tile": page.tile[-2:] if page.is_tiled else None,
     }
     if "XResolution" in page.tags and min(page.resolution) > 0:
-        is_turned = page.tags.valueof("Orientation", 1) > 4
         resolution = page.resolution[:: -1 if is_turned else 1]
         options |= {"resolution": resolution, "resolutionunit": page.resolutionunit}
-    if file.is_imagej:
-        options |= {"metadata": file.imagej_metadata, "colormap": page.colormap}
-    elif file.is_shaped:
-        options["metadata"] = file.shaped_metadata[min(number, len(file.shaped_metadata) - 1)]
-    elif not file.is_ome and page.description:
-        options["description"] = page.description.encode()
-    is_imagej = file.is_imagej and not file.is_ome
-    kind = {"bigtiff": file.is_bigtiff, "imagej": is_imagej, "ome": file.is_ome}
-    return Native(letters, kind, options, file.ome_metadata if file.is_ome else None, number)
+    if kind in ("imagej", "shaped"):
+        metadata = (
+            file.imagej_metadata
+            if kind == "imagej"
+            else file.shaped_metadata[min(number, len(file.shaped_metadata) - 1)]
+        )
+        options["metadata"] = {key: v for key, v in metadata.items() if key not in _DERIVED}
+    if page.colormap is not None and (kind in _FLAVOURS or np.max(page.bitspersample) > 8):
+        options["colormap"] = page.colormap
+    if kind not in _FLAVOURS and (texts := [t for t in tags[0] if t.code == ifd.DESCRIPTION]):
+        options["description"] = texts[0].value.tobytes().rstrip(b"\0")
+    bits = int(np.max(page.bitspersample))
+    return Native(
+        {"bigtiff": file.is_bigtiff, "byteorder": file.byteorder, "imagej": kind == "imagej"},
+        options,
+        tags,
+        [
+            (level.imagelength, level.imagewidth)[:: -1 if is_turned else 1]
+            for level in _levels(file, part)
+        ],
+        bool(page.subifds),
+        bits if page.dtype.kind == "u" and 8 < bits < 8 * page.dtype.itemsize else None,
+        ome_xml=file.ome_metadata if kind == "ome" else None,
+        count=len(file.series),
+        index=number,
+    )
+
+
+def _tags(part: Any) -> Iterator[list[ifd.Tag]]:
+    """Read what each page says besides its layout. ImageJ says all on its first."""
+    pages = [part.keyframe] if getattr(part, "kind", "") == "imagej" else _pages(part)
+    with ExitStack() as stack:
+        files: dict[str, ifd.Directories] = {}
+        for page in pages:
+            if (name := page.parent.filehandle.path) not in files:
+                files[name] = ifd.Directories(stack.enter_context(Path(name).open("rb")))
+            found = (
+                files[name].read(page.offset, {*ifd.LAYOUT, *ifd.IMMOVABLE, ifd.ORIENTATION})
+                if page.offset
+                else []
+            )
+            yield [
+                t
+                for t in found
+                if t.code != ifd.DESCRIPTION or not _STRUCTURE.fullmatch(t.value.tobytes())
+            ]
+
+
+def _levels(file: Any, part: Any) -> list[Any]:
+    """List the smaller copies of an image. A slide's label has other proportions, and is none."""
+    if hasattr(part, "levels"):
+        return [level.keyframe for level in part.levels[1:]]
+    later = (file.pages[i] for i in range(part.index + 1, len(file.pages)))
+    return [
+        page
+        for page in (*(part.pages or ()), *takewhile(lambda page: page.is_reduced, later))
+        if page.imagewidth < part.imagewidth
+        and abs(page.imagelength - page.imagewidth * part.imagelength / part.imagewidth)
+        <= 1 + part.imagelength / part.imagewidth
+    ]
+
+
+def _left_out(path: Path, file: Any, parts: list[Any]) -> Iterator[str]:
+    page, kind = file.pages.first, file.series[0].kind
+    counts = [(len(_pages(p)), len(_levels(file, p)), len(p.keyframe.subifds or ())) for p in parts]
+    if opening.parts(path):
+        yield "its division into several files"
+    elif len(file.pages) > sum(
+        n * (1 + levels * (not nested)) for n, levels, nested in counts
+    ) or any(nested > levels for _, levels, nested in counts):
+        yield "its pages that are not part of an image"
+    exif = page.tags.valueof("ExifTag") or {}
+    is_proprietary = kind not in (*_BARE, *_FLAVOURS, "shaped") or file.is_micromanager
+    if is_proprietary or "MakerNote" in exif or any(code in page.tags for code in ifd.IMMOVABLE):
+        yield "a part of its maker's metadata"
+    if any(part.keyframe.photometric == PHOTOMETRIC.SEPARATED for part in parts):
+        yield "its CMYK inks"

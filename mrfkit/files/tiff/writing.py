@@ -1,26 +1,28 @@
 """From pictures to a TIFF of the kind that they came from."""
 
+import json
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from mrfkit.atomic import Checked
 from mrfkit.component import Array
 from mrfkit.containers.scene import is_lazy
-from mrfkit.files.lazy import CHUNK, slabs
+from mrfkit.files import ifd, lazy
 from mrfkit.files.picture import Picture
-from mrfkit.files.tiff import ome
-from mrfkit.files.tiff.reading import NODATA_TAG, Native, inverted
+from mrfkit.files.pyramid import shrunk
+from mrfkit.files.tiff import layout
+from mrfkit.files.tiff.reading import NODATA_TAG, inverted
 
-_SIDE = 256
-_OME_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
-# tifffile works these out again, or they describe the display of grey levels.
-_LAYOUT = ("shape", "axes", "ImageJ", "images", "channels", "slices", "frames", "truncated")
-_DISPLAY = ("min", "max", "Ranges", "LUTs", "Labels", "mode", "cf", "c0", "c1", "vunit")
+_TILE = (256, 256)
+_WIDTH, _BITS, _PHOTOMETRIC = 256, 258, 262
+
+Tags = list[list[ifd.Tag]]
 
 
 def check(picture: Picture) -> None:
@@ -29,109 +31,93 @@ def check(picture: Picture) -> None:
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
-    wants_ome = ".ome." in path.name.lower()
-    pictures = [_laid_out(picture, wants_ome) for picture in pictures]
-    first = pictures[0].native
-    is_big = (
-        sum(picture.values.nbytes for picture in pictures) > 2**31 or path.suffix.lower() == ".btf"
-    )
-    kind = first.file | ({"bigtiff": True} if is_big and not first.file["imagej"] else {})
-    with tifffile.TiffWriter(path, **kind) as writer:
+    ifd.graft(path, *write_pages(path, [layout.laid_out(p, is_ome=False) for p in pictures]))
+
+
+def write_pages(path: Path, pictures: Sequence[Picture]) -> tuple[Tags, Tags]:
+    """Write pictures that are laid out. Return the tags that each page is yet to get and change."""
+    kind, size = pictures[0].native.file, sum(picture.values.nbytes for picture in pictures)
+    is_big = size > 2**31 or path.suffix.lower() in (".btf", ".tf8")
+    extras: Tags = []
+    changes: Tags = []
+    with (
+        Checked(path) as file,
+        tifffile.TiffWriter(
+            file, **kind | ({"bigtiff": True} if is_big and not kind["imagej"] else {})
+        ) as writer,
+    ):
         for picture in pictures:
-            _write_series(writer, _for_labels(picture) if picture.n_classes else picture)
-    if first.ome_xml:
-        indices, written = [p.native.index for p in pictures], str(tifffile.tiffcomment(path))
-        xml = ome.grafted(first.ome_xml, written, indices, bool(pictures[0].n_classes))
-        tifffile.tiffcomment(path, xml)
+            count, tags = _count(picture), layout.tags_of(picture)
+            total = count * (1 + len(picture.native.levels) * (not picture.native.is_nested))
+            tags = tags if len(tags) == count else tags[:1]
+            extras += tags + [[]] * (total - len(tags))
+            changes += [_write_series(writer, picture)] * count + [[]] * (total - count)
+    return extras, changes
 
 
-def _laid_out(picture: Picture, wants_ome: bool) -> Picture:
-    native = picture.native
-    if not isinstance(native, Native) or (wants_ome and not native.file["ome"]):
-        return _adopted(picture, wants_ome)
-    # The user may have named the axes anew.
-    pairs = list(zip(native.letters, picture.axes, strict=False))
-    letters = "".join(
-        a.upper().replace("N", "I") if old in "SQI" and a != "c" else old for old, a in pairs
+def _count(picture: Picture) -> int:
+    return math.prod(
+        n for n, dim in zip(picture.values.shape, picture.dims, strict=True) if dim not in "YXS"
     )
-    if len(set(letters)) < len(letters):
-        return picture
-    is_unmixed = "S" in letters or "S" not in native.letters[: len(pairs)]
-    page = native.page if is_unmixed else native.page | {"photometric": None}
-    return replace(picture, native=replace(native, letters=letters, page=page))
 
 
-def _adopted(picture: Picture, wants_ome: bool) -> Picture:
-    """Lay out a picture from another format. A voxel size calls for OME."""
-    is_rgb = picture.size("c") == 3 and picture.axes.endswith("c")
-    order = "ntzyxc" if is_rgb or picture.alpha is not None else "ntzcyx"
-    picture = picture.arranged("".join(a for a in order if a in "yx" or picture.size(a) > 1))
-    letters = picture.axes.upper().replace("N", "I").replace("XC", "XS")
-    sizes = {axis: size for axis in "zyx" if (size := picture.metres(axis))}
-    fits_ome = picture.values.dtype.name in _OME_TYPES and "I" not in letters
-    is_ome = fits_ome and (wants_ome or "z" in sizes)
-    page: dict[str, Any] = {"compression": "zlib", "metadata": {}}
-    if is_ome:
-        page["metadata"] = {f"PhysicalSize{a.upper()}": size * 1e6 for a, size in sizes.items()}
-    if "x" in sizes and "y" in sizes:
-        page |= {"resolution": (0.0254 / sizes["x"], 0.0254 / sizes["y"]), "resolutionunit": "inch"}
-    return replace(picture, native=Native(letters, {"ome": is_ome, "imagej": False}, page))
-
-
-def _for_labels(picture: Picture) -> Picture:
-    """Drop the channel axis, and all that describes grey levels."""
-    native, axes = picture.native, picture.axes
-    letters = "".join(letter for letter, a in zip(native.letters, axes, strict=False) if a != "c")
-    letters = letters if "YX" in letters else "Q" * (len(letters) - 2) + "YX"
-    stale = ("photometric", "extrasamples", "colormap")
-    page = {key: value for key, value in native.page.items() if key not in stale}
-    page["metadata"] = {k: v for k, v in page.get("metadata", {}).items() if k not in _DISPLAY}
-    picture = picture.arranged(axes.replace("c", ""))
-    if native.file["imagej"]:  # It has neither signed bytes nor much of a decoder.
-        picture = replace(picture, values=picture.values.astype(np.int16))
-    else:
-        page["compression"] = "zlib"
-    return replace(picture, native=replace(native, letters=letters, page=page))
-
-
-def _write_series(writer: Any, picture: Picture) -> None:
-    options = dict(picture.native.page)
-    # Grey lost its axis of samples to alpha.
-    letters = picture.native.letters[: len(picture.axes)]
-    photometric, has_alpha = options.pop("photometric", None), picture.alpha is not None
-    if photometric == PHOTOMETRIC.MINISWHITE:
-        picture = inverted(picture)
-    joined = picture.with_alpha_joined()
-    values, letters = joined.values, letters + "S" * (len(joined.axes) > len(letters))
-    options |= _samples(photometric, values.shape, letters, has_alpha, options)
-    if picture.bits and picture.bits < 8:
-        values = joined.quantised().astype(bool if picture.bits == 1 else np.uint8)
-    if picture.bits and picture.bits > 1:
-        options |= {"bitspersample": picture.bits, "compression": None}
-    metadata = {k: v for k, v in options.get("metadata", {}).items() if k not in _LAYOUT}
-    is_described = "description" in options and not metadata
-    options["metadata"] = None if is_described else metadata | {"axes": letters}
-    marks = [(NODATA_TAG, "s", 0, f"{v:.17g}", True) for v in sorted(picture.nodata, key=np.isnan)]
-    options["extratags"] = [*options.get("extratags", []), *marks[:1]]
-    data = values
-    if is_lazy(values):
-        planes = _planes(values, letters.index("Y"))
-        is_large = (
-            values[(0,) * letters.index("Y")].size > 16 * CHUNK
-            and not picture.native.file["imagej"]
+def _write_series(writer: Any, picture: Picture) -> list[ifd.Tag]:
+    native, options = picture.native, dict(picture.native.page)
+    has_alpha, picture = (
+        picture.alpha is not None,
+        inverted(picture) if native.is_inverted else picture,
+    )
+    picture = picture.with_alpha_joined()
+    letters, shape = "".join(dim or "S" for dim in picture.dims), picture.values.shape
+    # ImageJ's inverting look-up table is a photometric interpretation that tifffile will not write.
+    is_negative = options.get("photometric") == PHOTOMETRIC.MINISWHITE and native.file["imagej"]
+    changes = [ifd.Tag.of(_PHOTOMETRIC, 0)] * is_negative
+    options |= _samples(options, shape, letters, has_alpha) | {"software": False}
+    is_described = "description" in options and "metadata" not in options
+    options["metadata"] = None if is_described else options.get("metadata", {}) | {"axes": letters}
+    if (mark := picture.mark) is not None:
+        options["extratags"] = [(NODATA_TAG, "s", 0, f"{float(mark):.17g}", False)]
+    is_large = math.prod(shape[letters.index("Y") :]) > 16 * lazy.CHUNK
+    if is_large and options["compression"] != COMPRESSION.NONE and not native.file["imagej"]:
+        options["tile"] = options.get("tile") or _TILE
+    is_plain = not (native.file["ome"] or native.file["imagej"] or native.levels or "S" in letters)
+    values = picture.values
+    if picture.bits == 1 and "S" not in letters and not native.levels:
+        values, options["predictor"] = picture.quantised().astype(bool), False
+    elif is_plain and (depth := picture.bits or native.depth):
+        values = _packed(picture.quantised() if picture.bits else values, depth)
+        changes += [ifd.Tag.of(_WIDTH, shape[-1]), ifd.Tag.of(_BITS, depth)]
+        description = options.get("description") or json.dumps(
+            {"shape": shape} | options["metadata"]
         )
-        options["tile"] = (_SIDE, _SIDE) if is_large else None
-        data = _tiles(planes) if is_large else _pages(values, letters)
-    writer.write(
-        data, shape=values.shape, dtype=values.dtype, iccprofile=picture.icc_profile, **options
+        options |= {"description": description, "metadata": None, "predictor": False, "tile": None}
+    nested = len(native.levels) if native.is_nested and native.levels else None
+    _write(
+        writer, values, letters, options | {"iccprofile": picture.icc_profile, "subifds": nested}
     )
+    for rows, columns in native.levels:
+        sides = tuple(
+            {"Y": rows, "X": columns}.get(a, n) for a, n in zip(letters, shape, strict=True)
+        )
+        level = {
+            k: v
+            for k, v in options.items()
+            if k not in ("description", "resolution", "resolutionunit")
+        }
+        _write(
+            writer, shrunk(picture, sides), letters, level | {"subfiletype": 1, "metadata": None}
+        )
+    return changes
 
 
 def _samples(
-    photometric: Any, shape: tuple[int, ...], letters: str, has_alpha: bool, options: dict[str, Any]
+    options: dict[str, Any], shape: tuple[int, ...], letters: str, has_alpha: bool
 ) -> dict[str, Any]:
     """Say how the samples of a pixel are to be shown."""
-    count = shape[letters.index("S")] if "S" in letters else 1
+    count, photometric = (
+        shape[letters.index("S")] if "S" in letters else 1,
+        options.get("photometric"),
+    )
     is_grey = photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
     colours = 3 if count - has_alpha >= 3 and not is_grey else 1
     extra = list(options.get("extrasamples", ()))
@@ -146,17 +132,34 @@ def _samples(
     }
 
 
-def _planes(values: Any, lead: int) -> Iterator[Any]:
-    return (values[index] for index in np.ndindex(values.shape[:lead]))
+def _packed(values: Any, depth: int) -> Array:
+    """Give each row as bytes, at `depth` bits a sample. Only the newest imagecodecs does so."""
+    packed = np.empty((*values.shape[:-1], -(-values.shape[-1] * depth // 8)), np.uint8)
+    for window, slab in lazy.slabs(values, (*[1] * (values.ndim - 1), values.shape[-1])):
+        bits = np.stack([(slab >> k) & 1 > 0 for k in reversed(range(depth))], axis=-1)
+        packed[window[:-1]] = np.packbits(bits.reshape(*slab.shape[:-1], -1), axis=-1)
+    return packed
 
 
-def _pages(values: Any, letters: str) -> Iterator[Array]:
-    lead = letters.index("Y") - ("SY" in letters)
-    return map(np.asarray, _planes(values, lead))
+def _write(writer: Any, values: Any, letters: str, options: dict[str, Any]) -> None:
+    """Write an array. A lazy one goes a tile, a slab or a page at a time, as its coding allows."""
+    lead, data = letters.index("Y"), values
+    if is_lazy(values):
+        is_raw = options["compression"] == COMPRESSION.NONE and values.dtype != bool
+        if tile := options.get("tile"):
+            data = _tiles(values, lead, tile)
+        elif is_raw:
+            data = (slab for _, slab in lazy.slabs(values))
+        else:
+            pages = np.ndindex(values.shape[: lead - ("SY" in letters)])
+            data = (np.asarray(values[index]) for index in pages)
+        options = options | {"shape": values.shape, "dtype": values.dtype}
+    writer.write(data, **options)
 
 
-def _tiles(planes: Iterator[Any]) -> Iterator[Array]:
-    for slab in (slab for plane in planes for slab in slabs(plane, _SIDE)):
-        for top in range(0, len(slab), _SIDE):
-            for left in range(0, slab.shape[1], _SIDE):
-                yield slab[top : top + _SIDE, left : left + _SIDE]
+def _tiles(values: Any, lead: int, tile: tuple[int, int]) -> Iterator[Array]:
+    for _, slab in lazy.slabs(values, (*[1] * lead, tile[0], *values.shape[lead + 1 :])):
+        for plane in slab.reshape(-1, *slab.shape[lead:]):
+            for top in range(0, len(plane), tile[0]):
+                for left in range(0, plane.shape[1], tile[1]):
+                    yield plane[top : top + tile[0], left : left + tile[1]]

@@ -1,0 +1,103 @@
+"""Laying a mask over an image: axes are swapped and flipped to match, but nothing is resampled."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mrfkit.component import Array
+from mrfkit.containers.grids import TOLERANCE, another_grid, direction, is_same_system
+from mrfkit.files.picture import Picture
+
+
+def inside(mask: Picture, picture: Picture) -> Any:
+    """Give True where the mask is not zero, in a shape that broadcasts against the picture."""
+    mask, settled = _named_like(mask, picture), ""
+    frames = _frame(mask), _frame(picture)
+    if frames[0] and frames[1] and frames[0][1].shape == frames[1][1].shape:
+        mask, settled = _in_frame(mask, picture), frames[1][0]
+    if len(mask.axes) != mask.values.ndim or not all(
+        mask.size(a) == picture.size(a) or (mask.size(a) == 1 and a not in "yx") for a in "ntzyx"
+    ):
+        raise ValueError(
+            f"The mask's shape {mask.axes} {mask.values.shape} does not fit "
+            f"{picture.axes} {picture.values.shape}."
+        )
+    for axis in (a for a in mask.axes if a not in settled + "c" and mask.size(a) > 1):
+        ours, theirs = _positions(picture, axis), _positions(mask, axis)
+        way = 1 if ours is None or theirs is None else direction(ours, theirs)
+        if not way and axis in "zyx":
+            raise another_grid("The mask", f"its {axis} coordinates differ")
+        mask = mask.flipped(axis) if way < 0 else mask
+    axes = picture.axes.replace("c", "")
+    values = mask.arranged(axes + "c").data()
+    return (
+        Picture(((values != 0) & (values == values)).any(axis=-1), axes)
+        .arranged(picture.axes)
+        .values
+    )
+
+
+def _named_like(mask: Picture, picture: Picture) -> Picture:
+    """Give the mask's axes the letters of the image's, by their names or else by their order."""
+    letters = {dim: axis for dim, axis in zip(picture.dims, picture.axes, strict=False) if dim}
+    axes = (
+        "".join(letters.get(d, a) for d, a in zip(mask.dims or mask.axes, mask.axes, strict=True))
+        if mask.dims
+        else mask.axes
+    )
+    if "?" not in axes and len(set(axes)) == len(axes):
+        mask = mask.renamed(axes)
+    is_alike = mask.values.shape == picture.values.shape and set(mask.axes) != set(picture.axes)
+    if "?" in mask.axes or is_alike or ("n" in mask.axes and "n" not in picture.axes):
+        choices = ("".join(a for a in picture.axes if a in kept) for kept in ("zyx", "ntzyx"))
+        return replace(
+            mask, axes=next((c for c in choices if len(c) == len(mask.axes)), picture.axes)
+        )
+    return mask
+
+
+def _frame(picture: Picture) -> tuple[str, Array] | None:
+    """Give some axes, and the affine map from their indices to the world."""
+    if picture.affine is not None:
+        return (picture.axes + "".join(a for a in "xyz" if a not in picture.axes))[
+            :3
+        ], picture.affine
+    if picture.place is None:
+        return None
+    left, dx, skew_x, top, skew_y, dy = picture.place.transform
+    corner = np.array([[dx, skew_x, left], [skew_y, dy, top], [0, 0, 1]])
+    return "xy", corner @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
+
+
+def _in_frame(mask: Picture, picture: Picture) -> Picture:
+    """Turn the mask so that its pixels are the image's, or refuse it."""
+    (theirs, source), (ours, target) = _frame(mask), _frame(picture)  # type: ignore[misc]
+    if picture.place and mask.place:
+        pixel = np.hypot(*target[:2, 0])
+        if not is_same_system(picture.place.crs, mask.place.crs, target[:2, 2], pixel):
+            raise another_grid("The mask", "it has another reference system")
+    to_image = (np.linalg.pinv(target) @ source)[:-1]
+    along = np.abs(to_image[:, :-1]).argmax(axis=0)
+    letters = {axis: ours[i] for axis, i in zip(theirs, along, strict=True)}
+    # Where each axis of the mask starts and ends among the image's pixels, and where it should.
+    spans = np.array([mask.size(axis) - 1 for axis in theirs])
+    found = np.c_[to_image[:, :-1] * spans, to_image[:, -1]]
+    wanted, flips = np.zeros_like(found), ""
+    for j, i in enumerate(along):
+        if to_image[i, j] < 0:
+            wanted[i, -1], flips = spans[j], flips + theirs[j]
+        wanted[i, j] = np.sign(to_image[i, j]) * spans[j]
+        if not spans[j] and picture.size(ours[i]) > 1:  # One plane masks all.
+            wanted[i, -1] = found[i, -1]
+    if len(set(along)) < len(along) or np.abs(found - wanted).max() > TOLERANCE:
+        raise another_grid("The mask", "its pixels are not the image's")
+    for axis in (axis for axis in flips if axis in mask.axes):
+        mask = mask.flipped(axis)
+    return mask.renamed("".join(letters.get(axis, axis) for axis in mask.axes))
+
+
+def _positions(picture: Picture, axis: str) -> Array | None:
+    if axis in "xy" and axis not in picture.coordinates and picture.place:
+        return picture.place.centres(axis, picture.size(axis))
+    return picture.coordinates.get(axis)
