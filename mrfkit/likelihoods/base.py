@@ -1,5 +1,6 @@
 """The base of all kinds of noise."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -148,6 +149,8 @@ class Likelihood(Component, ABC):
             mixture = shares @ density
             return -np.log(mixture).mean(), -(density / mixture).mean(axis=1)
 
+        # SciPy before 1.16 warns when rounding takes a share just past its bound.
+        warnings.filterwarnings("ignore", "Values in x were outside bounds", RuntimeWarning)
         shares = optimize.minimize(
             cost,
             np.full(count, 1 / count),

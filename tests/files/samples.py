@@ -3,6 +3,7 @@
 import netCDF4
 import numpy as np
 import rasterio
+import tifffile
 import zarr
 
 from tests.helpers import blobs, mrfkit, noisy
@@ -36,6 +37,17 @@ def geotiff(name, values, driver="GTiff", **profile):
     file = rasterio.open(name, "w", driver=driver, **shape, **GRID | profile)
     file.write(values)
     return file
+
+
+def packed_tiff(name, values, depth, **options):
+    """Write a depth that does not fill a byte, which tifffile does only with a new imagecodecs."""
+    bits = (values[..., None] >> np.arange(depth)[::-1]) & 1
+    tifffile.imwrite(
+        name, np.packbits(bits.reshape(len(values), -1), axis=1), metadata=None, **options
+    )
+    with tifffile.TiffFile(name, mode="r+") as file:
+        file.pages[0].tags["ImageWidth"].overwrite(values.shape[1])
+        file.pages[0].tags["BitsPerSample"].overwrite(depth)
 
 
 def netcdf(

@@ -26,9 +26,14 @@ from tests.files.samples import (
 from tests.helpers import error, mrfkit, rmse
 
 pytestmark = pytest.mark.usefixtures("chunking")
+# mrfkit reads stores without xarray, which here only writes and checks them.
+xarray_has_zarr = pytest.mark.skipif(xr.__version__ < "2025", reason="xarray is older than zarr 3")
 
 
-@pytest.mark.parametrize("version", ["NETCDF4", "NETCDF3_CLASSIC", 2, 3])
+@pytest.mark.parametrize(
+    "version",
+    ["NETCDF4", "NETCDF3_CLASSIC", *(pytest.param(n, marks=xarray_has_zarr) for n in (2, 3))],
+)
 def test_datasets(version):
     kelvin = np.where(HOLE, np.nan, 200 + STACK[:2] / 2)
     attrs = {"units": "K", "actual_range": [200.0, 330.0], "source": "probe"}
@@ -233,6 +238,7 @@ def test_unwritten_values_of_an_unsigned_variable():
 
 
 @pytest.mark.parametrize("version", [2, 3])
+@xarray_has_zarr
 def test_an_array_of_a_dataset_is_read_as_in_the_whole(version):
     values = np.where(HOLE, np.nan, NOISY / 100)
     dataset = xr.Dataset(dict.fromkeys("fp", (("lat", "lon"), values)), {"lat": LAT, "lon": LON})
@@ -251,6 +257,7 @@ def test_an_array_of_a_dataset_is_read_as_in_the_whole(version):
 
 @pytest.mark.filterwarnings("ignore:Consolidated")
 @pytest.mark.parametrize("version", [2, 3])
+@xarray_has_zarr
 def test_a_store_keeps_its_storage_and_its_consolidated_metadata(folder, version):
     storage = {"chunks": (16, 28)} | ({"shards": (32, 56)} if version == 3 else {})
     dataset = xr.Dataset(
@@ -264,6 +271,7 @@ def test_a_store_keeps_its_storage_and_its_consolidated_metadata(folder, version
         assert rmse(result.t.values, truth) < 0.08 * np.ptp(truth)
 
 
+@xarray_has_zarr
 def test_a_dataset_crosses_between_netcdf_and_zarr():
     with netcdf("in.nc") as file:
         file.createDimension("k", 2)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from mrfkit import files
-from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, geotiff
+from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, geotiff, packed_tiff
 from tests.helpers import error, mrfkit, rmse
 
 pytestmark = pytest.mark.usefixtures("chunking")
@@ -61,23 +61,25 @@ def test_exif_orientation(folder, name, orientation):
     ("name", "mode"), [("in.png", "P"), ("in.tif", "P"), ("in.tif", "CMYK"), ("in.tif", "YCbCr")]
 )
 def test_other_colour_models_are_read_as_they_show(folder, name, mode):
-    Image.fromarray(np.dstack(STACK[:3])).convert(mode).save(name)
-    assert_array_equal(files.read(folder / name)[0].values, Image.open(name).convert("RGB"))
+    (picture := Image.fromarray(np.dstack(STACK[:3])).convert(mode)).save(name)
+    # libtiff rounds YCbCr in its own way.
+    assert_allclose(
+        files.read(folder / name)[0].values / 1, picture.convert("RGB"), atol=mode == "YCbCr"
+    )
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4])
 def test_shallow_greys_keep_their_depth(bits):
     values = (TRUTH * (2**bits - 1)).astype(np.uint8)
     png.from_array(values, f"L;{bits}").save("in.png")
-    stored = values.astype(bool) if bits == 1 else values
-    tifffile.imwrite("in.tif", stored, bitspersample=bits, photometric="miniswhite")
+    packed_tiff("in.tif", values, bits, photometric="miniswhite")
     both("in.tif", ".tif")
     mrfkit("restore", "in.png", "out.png")
     *_, rows, info = png.Reader("out.png").read()
     assert info["bitdepth"] == bits and np.array_equal(list(rows), values)
     with tifffile.TiffFile("out.tif") as file:
         assert (file.pages[0].bitspersample, file.pages[0].photometric) == (bits, 0)
-        assert_array_equal(file.asarray(), stored)
+        assert_array_equal(file.asarray(), values)
     assert_array_equal(tifffile.imread("labels.tif"), 1 - TRUTH)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from mrfkit import files
-from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, halved
+from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, halved, packed_tiff
 from tests.helpers import error, mrfkit, noisy, rmse
 
 pytestmark = pytest.mark.usefixtures("chunking")
@@ -202,11 +202,7 @@ def test_deep_inks_stay_deep():
 
 def test_twelve_bits_stay_twelve(folder):
     values = noisy(1000 + 3090 * TRUTH, 60).clip(0, 4095).astype(np.uint16)
-    bits = (values[..., None] >> np.arange(11, -1, -1)) & 1
-    tifffile.imwrite("in.tif", np.packbits(bits.reshape(64, -1), axis=1), metadata=None)
-    with tifffile.TiffFile("in.tif", mode="r+") as file:
-        file.pages[0].tags["ImageWidth"].overwrite(56)
-        file.pages[0].tags["BitsPerSample"].overwrite(12)
+    packed_tiff("in.tif", values, 12)
     mrfkit("restore", "in.tif", "out.tif")
     assert tifffile.TiffFile("out.tif").pages[0].bitspersample == 12
     assert rmse(np.float64(Image.open("out.tif")), 1000 + 3090 * TRUTH) < 35

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from mrfkit.component import Array
@@ -224,6 +225,7 @@ def _needs_pillow(page: Any) -> bool:
 
 def _rendered(path: Path, number: int, request: Request) -> Any:
     """Let Pillow turn Lab, YCbCr and premultiplied colour into what they show, upright."""
+    TiffImagePlugin.READ_LIBTIFF = True  # Older releases of Pillow decode YCbCr in no other way.
     with photo.opened(path, replace(request, limit=min(request.limit, formats.MAX_PIXELS))) as file:
         file.seek(number)
         return held(path, np.asarray(file.convert("RGBA" if file.has_transparency_data else "RGB")))
