@@ -52,7 +52,7 @@ def large(data):
             process = subprocess.Popen([*call, source, target], stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             peak, taken = usage.ru_maxrss / 1e6, time.perf_counter() - start
-            report(f"{command} {name}", f"{peak:.2f} GB, {taken:.0f} s", not status and peak < 2)
+            report(f"{command} {name}", f"{peak:.2f} GB, {taken:.0f} s", not status and peak < 1)
 
 
 def tiles(data):

@@ -18,7 +18,7 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(s
 
 
 def _path(text: str) -> Path:
-    # A shell leaves ~ alone in quotes and after "=". Unlike Path's, this leaves an unknown user alone.
+    # A shell leaves ~ alone in quotes and after "=". Path's own method fails on an unknown user.
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 

@@ -65,9 +65,7 @@ def _amended(picture: Picture, options: dict[str, Any]) -> Picture:
         )
     axes = checked_axes(axes or picture.axes, len(shape), "It")
     if picture.place and any(axes.find(axis) != picture.axes.find(axis) for axis in "yx"):
-        raise ValueError(
-            f"--axes {axes} would move y or x, which place it in the world: {picture.axes}."
-        )
+        raise ValueError(f"--axes {axes} would move y or x, which place it in the world.")
     if (
         picture.alpha is not None
         and "c" in picture.axes
@@ -85,7 +83,7 @@ def _amended(picture: Picture, options: dict[str, Any]) -> Picture:
 
 
 def _respaced(picture: Picture, spacing: Any, unit: str) -> Picture:
-    """Set the pixel size, by default in the file's unit. Dots per inch are a printer's, and none."""
+    """Set the pixel size, by default in the file's unit, unless that is only a printer's."""
     own = picture.steps.get("x", (1, ""))[1]
     unit = unit or (own if metres(own) and own not in ("inch", "cm") else "")
     sizes = zip(

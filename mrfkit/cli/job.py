@@ -98,9 +98,8 @@ class Job:
 
 def _account_for_losses(task: Task, result: Picture) -> None:
     """Say what the output will lack. If it is to replace the input, refuse instead."""
-    source, target, lost = task.source, task.target, files.losses(result, task.target)
-    if task.is_in_place and not files.keeps_kind(result, target):
-        lost = [f"its format, which is {result.format}"]
+    source, target = task.source, task.target
+    lost = files.losses(result, target, task.is_in_place)
     if task.is_in_place and lost:
         raise ValueError(f"In place it would lose {' and '.join(lost)}. Write to another file.")
     if lost:

@@ -49,7 +49,7 @@ class Plan:
 
         `others` are read for every input, such as a mask.
         """
-        folder = target if _is_folder(target, len(sources)) else None
+        folder = target if _is_folder(target, sources) else None
         if suffix and not folder:
             raise ValueError("--suffix applies only if OUT is a folder.")
         read, written, tasks = _Paths(), _Paths(), []
@@ -151,8 +151,10 @@ def _check_place(path: Path, folder: Path | None) -> None:
         raise ValueError(f"{path} is not an ordinary file, and will not be replaced.")
 
 
-def _is_folder(target: Path, count: int) -> bool:
-    is_file_name = formats.named(target) is not None
+def _is_folder(target: Path, sources: Sequence[Path]) -> bool:
+    # A member of a Zarr store has no suffix.
+    is_itself = len(sources) == 1 and target.is_dir() and real(target) == real(sources[0])
+    is_file_name, count = is_itself or formats.named(target) is not None, len(sources)
     if count > 1 and (is_file_name or target.is_file()):
         raise ValueError(f"With several inputs OUT must be a folder, but it is {target}.")
     is_folder_name = count > 1 or not (target.suffix or target.is_file())

@@ -27,6 +27,18 @@ def is_lazy(array: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
+def is_marked(values: Any, mark: float) -> Any:
+    """Tell which values are a no-data value.
+
+    One near the end of the floats is often stated to only six digits, as -3.40282e+38 is.
+    """
+    if values.dtype.kind != "f" or not abs(mark) > 1e30:
+        return values == mark
+    top = float(np.finfo(values.dtype).max)
+    size, signed = min(abs(mark), top), values if mark > 0 else -values
+    return (signed >= size * (1 - 1e-5)) & (signed <= min(size * (1 + 1e-5), top))
+
+
 def ready(things: list[Any]) -> list[Any]:
     """Compute whichever of these are lazy, together."""
     dask = sys.modules.get("dask")
@@ -154,7 +166,7 @@ def _floats(raw: Array, dtype: DTypeLike, no_data: tuple[float, ...], name: str)
     with np.errstate(over="ignore"):
         values = np.asarray(data, dtype)
         for value in no_data:
-            missing = missing | (values == value)
+            missing = missing | is_marked(values, value)
     if np.any(missing):
         values = np.where(missing, np.nan, values)
     if data.dtype.kind == "f" and np.isinf(values).any():

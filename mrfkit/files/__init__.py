@@ -1,6 +1,7 @@
 """Files, each through its field's own library.
 
-A format is a module with `read`, `check` and `write`, and with `parts` if it can span several files.
+A format is a module with `read`, `check` and `write`. It has `parts` if it can span several files,
+and `left_out` if what it cannot keep depends on the result.
 """
 
 import os
@@ -21,7 +22,6 @@ from mrfkit.files.picture import Picture
 __all__ = [
     "Picture",
     "check_writable",
-    "keeps_kind",
     "keeps_spacing",
     "losses",
     "parts",
@@ -56,26 +56,22 @@ def read(
 
 def stacked(pictures: list[Picture]) -> list[Picture]:
     """Join the pages of a TIFF along a new first axis, if they are alike."""
-    first, kinds = (
-        pictures[0],
-        {(p.values.shape, p.values.dtype, p.alpha is None) for p in pictures},
-    )
+    first = pictures[0]
+    kinds = {(p.values.shape, p.values.dtype, p.alpha is None) for p in pictures}
     if len(pictures) == 1 or len(kinds) > 1 or first.name or first.alpha is not None:
         return pictures
     native = replace(first.native, tags=[tags for p in pictures for tags in p.native.tags])
-    values = np.stack([picture.values for picture in pictures])
-    return [
-        replace(first, values=values, axes=f"?{first.axes}", dims=("Q", *first.dims), native=native)
-    ]
+    values, dims = np.stack([picture.values for picture in pictures]), ("Q", *first.dims)
+    return [replace(first, values=values, axes=f"?{first.axes}", dims=dims, native=native)]
 
 
 def parts(path: Path) -> list[Path]:
-    """List the other files that are read along with one. A bad file is left for `read` to report."""
+    """List the other files that are read with one. A bad file is left for `read` to report."""
     found: list[Path] = []
     with suppress(Exception):
         kind = formats.of_input(path)
         found += sidecars.beside(sidecars.home(path)) if "side files" in kind.holds else []
-        found += getattr(kind.load(), "parts", lambda path: [])(path)
+        found += kind.load().parts(path) if hasattr(kind.load(), "parts") else []
     return found
 
 
@@ -96,32 +92,28 @@ def suited(picture: Picture, target: Path) -> Picture:
         if opaque.all():
             picture = replace(picture, alpha=None)
         elif kind is not formats.JPEG and (opaque | (picture.alpha == 0)).all():
-            return replace(picture.unpacked(), values=picture.data(), alpha=None)
+            picture = replace(picture.unpacked(), values=picture.data(), alpha=None)
+    if picture.format == kind.name:
+        return picture.marked_alike() if len(picture.nodata) > 1 else picture
     picture = picture.marked_alike()
-    is_lost = (np.isfinite(picture.nodata).any() and "no data" not in kind.holds) or (
-        picture.is_packed and "packing" not in kind.holds and picture.format != kind.name
-    )
-    return picture.unpacked() if is_lost else picture
+    is_gap_lost = np.isfinite(picture.nodata).any() and "no data" not in kind.holds
+    if is_gap_lost or (picture.is_packed and "packing" not in kind.holds):
+        picture = picture.unpacked()
+    # GDAL and netCDF4 take NaN for no data only if they are told.
+    is_untold = "georeferencing" in kind.holds and not picture.nodata
+    return replace(picture, nodata=(np.nan,)) if is_untold else picture
 
 
-def losses(picture: Picture, target: Path) -> list[str]:
-    """Name what a picture's file holds and the target will not, besides another format's metadata."""
+def losses(picture: Picture, target: Path, is_in_place: bool) -> list[str]:
+    """Name what a picture's file holds and the target will not, short of foreign metadata."""
     kind = formats.of_output(target, picture)
     if _is_akin(picture, kind):
-        return list(
-            dict.fromkeys(picture.left_out + picture.left_out_of_labels * bool(picture.n_classes))
-        )
+        more = getattr(kind.load(), "left_out", None)
+        return [*picture.left_out, *(more(picture, is_in_place) if more else ())]
+    if is_in_place:
+        return [f"its format, which is {picture.format}"]
     is_kept = _takes_side_files(picture, kind) or (picture.place and "georeferencing" in kind.holds)
-    return (
-        ["what places it in the world"]
-        if (picture.place or picture.is_located) and not is_kept
-        else []
-    )
-
-
-def keeps_kind(picture: Picture, target: Path) -> bool:
-    """Tell whether the target is of a format that understands all that the picture's file says."""
-    return _is_akin(picture, formats.of_output(target, picture))
+    return [formats.PLACE] if (picture.place or picture.is_located) and not is_kept else []
 
 
 def keeps_spacing(picture: Picture, target: Path) -> bool:
@@ -141,12 +133,9 @@ def check_writable(path: Path, pictures: Sequence[Picture]) -> None:
     _check_name(real(path).with_name(path.name), kind)
     if path.is_dir() and not (kind.extra == "zarr" and formats.ZARR.load().is_store(path)):
         raise ValueError(f"{path} is a folder, and will not be replaced.")
-    if (end := formats.named(real(path))) and end.suffixes[0] not in formats.of_input(
-        path
-    ).suffixes + kind.suffixes:
-        raise ValueError(
-            f"{path} is a link to {real(path)}, whose suffix is not that of {kind.name}."
-        )
+    end, usual = formats.named(real(path)), formats.of_input(path)
+    if end and path.is_symlink() and formats.of_input(real(path)) is not usual:
+        raise ValueError(f"{path} is a link to {real(path)}, whose suffix is not {usual.name}'s.")
     if len(pictures) > 1 and "several images" not in kind.holds:
         names = [picture.name for picture in pictures if picture.name]
         hint = f"choose one of {names} with --variable" if names else "use .tif"
@@ -168,9 +157,7 @@ def write(path: Path, pictures: Sequence[Picture], drafts: Drafts | None = None)
         kind.load().write(drafts.of(path), pictures)
     if "side files" in kind.holds:
         source = first.source if _takes_side_files(first, kind) else None
-        # A GeoTIFF holds its own mask.
-        skipped = [".msk"] * (kind is formats.GEOTIFF)
-        sidecars.write(drafts, path, source, _is_akin(first, kind) and first.is_as_stored, skipped)
+        sidecars.write(drafts, path, source, _is_akin(first, kind) and first.is_as_stored)
 
 
 def _is_akin(picture: Picture, kind: Format) -> bool:
@@ -187,7 +174,8 @@ def _takes_side_files(picture: Picture, kind: Format) -> bool:
 
 def _annotated(picture: Picture, path: Path) -> Picture:
     """Add what side files say. They are carried along even where GDAL is not there to read them."""
-    if not extras.has("geotiff"):
+    has_mask = any(side.suffix == ".msk" for side in sidecars.beside(path))
+    if not (has_mask or extras.has("geotiff")):
         return replace(picture, is_located=True)
     _check_name(path, formats.GEOTIFF)
     annotated: Picture = formats.GEOTIFF.load().annotated(picture, path)
@@ -195,7 +183,6 @@ def _annotated(picture: Picture, path: Path) -> Picture:
 
 
 def _check_name(path: Path, kind: Format) -> None:
-    if kind in (formats.GEOTIFF, formats.NETCDF) and os.fsencode(path) != str(path).encode(
-        errors="replace"
-    ):
+    is_utf8 = os.fsencode(path) == str(path).encode(errors="replace")
+    if kind in (formats.GEOTIFF, formats.NETCDF) and not is_utf8:
         raise ValueError(f"{kind.name}'s library takes only paths in UTF-8. Rename {path}.")

@@ -66,6 +66,8 @@ FORMATS = (
 SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)
 #: An OME-TIFF's metadata in a file of their own, which stands for the whole set.
 COMPANION = ".companion.ome"
+#: How a note speaks of georeferencing or an affine.
+PLACE = "what places it in the world"
 OME_TYPES = ("bool", "int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
 
 
@@ -75,7 +77,8 @@ def suffix_of(path: Path) -> str | None:
 
 def named(path: Path) -> Format | None:
     """Give the format that a suffix stands for."""
-    return next((kind for kind in FORMATS if suffix_of(path) in kind.suffixes), None)
+    suffix = suffix_of(path)
+    return next((kind for kind in FORMATS if suffix in kind.suffixes), None)
 
 
 def of_input(path: Path) -> Format:
@@ -88,8 +91,8 @@ def of_input(path: Path) -> Format:
 
 
 def of_output(path: Path, picture: Picture) -> Format:
-    """Choose by the suffix. Under .tif and .zarr, take the kind that can say most of the picture."""
-    kind, own = named(path), of_picture(picture)
+    """Choose by the suffix. Under .tif and .zarr, take the kind that says most of the picture."""
+    kind, own = named(path) or (ZARR if path.is_dir() else None), of_picture(picture)
     if kind is None:
         raise ValueError(f"{path} must end in one of {_listed()}.")
     if (kind, own) in ((ZARR, OME_ZARR), (TIFF, GEOTIFF), (TIFF, OME_TIFF), (TIFF, IMAGEJ)):

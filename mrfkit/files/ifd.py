@@ -14,7 +14,7 @@ import numpy as np
 ORIENTATION, DESCRIPTION, XMP = 274, 270, 700
 #: EXIF, GPS and interoperability: tags that point to a directory.
 NESTED = (34665, 34853, 40965)
-#: The tags that say how the pixels are stored, or point elsewhere in the file. Each file has its own.
+#: The tags that say how the pixels are stored, or point elsewhere. Each file has its own.
 LAYOUT = frozenset(
     [
         *(*range(254, 260), 262, 266, 273, *range(277, 285), 288, 289, 292, 293, 296, 317),
@@ -24,34 +24,11 @@ LAYOUT = frozenset(
 )
 #: Makers' tags that hold offsets into their file, or its layout: Olympus, MetaMorph and Zeiss.
 IMMOVABLE = frozenset([33471, 33560, 33628, 33629, 33630, 33631, 34361, 34362, 34412])
-# By the number of a type: what it is made of, and how many of those.
-_TYPES = {
-    n: (name, 1 + (n in (5, 10)))
-    for n, name in enumerate(
-        [
-            "u1",
-            "u1",
-            "u2",
-            "u4",
-            "u4",
-            "i1",
-            "u1",
-            "i2",
-            "i4",
-            "i4",
-            "f4",
-            "f8",
-            "u4",
-            "u1",
-            "u1",
-            "u8",
-            "i8",
-            "u8",
-        ],
-        1,
-    )
-}
-_LONG, _POINTERS = 4, (13, 18)
+# What each type is made of, by its number. A fraction is two of those.
+_TYPES = {1: "u1", 2: "u1", 3: "u2", 4: "u4", 5: "u4", 6: "i1", 7: "u1", 8: "i2", 9: "i4", 10: "i4"}
+_TYPES |= {11: "f4", 12: "f8", 13: "u4", 16: "u8", 17: "i8", 18: "u8"}
+_FRACTIONS = (5, 10)
+_SHORT, _LONG, _LONG8, _POINTERS = 3, 4, 16, (13, 18)
 
 
 class Tag(NamedTuple):
@@ -64,7 +41,7 @@ class Tag(NamedTuple):
     def of(cls, code: int, value: int | bytes) -> "Tag":
         if isinstance(value, bytes):
             return cls(code, 1 if code == XMP else 2, np.frombuffer(value, np.uint8))
-        return cls(code, 3 if value < 2**16 else _LONG, np.array([value]))
+        return cls(code, _SHORT if value < 2**16 else _LONG, np.array([value]))
 
 
 class Directories:
@@ -73,16 +50,12 @@ class Directories:
     def __init__(self, file: IO[bytes]) -> None:
         file.seek(0)
         header = file.read(4)
-        self.file, self.order, self.is_big = (
-            file,
-            "<" if header[:1] == b"I" else ">",
-            b"+" in header,
-        )
-        self.width = 8 if self.is_big else 4
-        self.word, self.length = f"u{self.width}", "u8" if self.is_big else "u2"
-        self.entry = np.dtype(
-            f"{self.order}u2, {self.order}u2, {self.order}{self.word}, V{self.width}"
-        )
+        self.file, self.order = file, "<" if header[:1] == b"I" else ">"
+        self.is_big = b"+" in header
+        #: The bytes of an offset, its type, and the type of a directory's length.
+        self.width, self.word, self.length = (8, "u8", "u8") if self.is_big else (4, "u4", "u2")
+        fields = [self.order + name for name in ("u2", "u2", self.word)]
+        self.entry = np.dtype(",".join([*fields, f"V{self.width}"]))
         self.size = file.seek(0, io.SEEK_END)
 
     def offsets(self) -> Iterator[int]:
@@ -102,18 +75,18 @@ class Directories:
     def read(self, offset: int, skipped: Collection[int] = (), depth: int = 3) -> list[Tag]:
         """Read a directory. A tag that points out of the file is no longer part of it."""
         tags = []
-        for place, code, kind, count, field in self.entries(offset)[0] if depth else ():
-            with suppress(KeyError, EOFError):
-                if code in skipped:
-                    continue
-                name, parts = _TYPES[kind]
-                is_far = count * parts * int(name[1]) > self.width
-                start = (
-                    np.frombuffer(field, self.order + self.word)[0]
-                    if is_far
-                    else place + 4 + self.width
-                )
-                value: Any = self._numbers(int(start), name, count * parts)
+        for place, code, kind, count, _ in self.entries(offset)[0] if depth else ():
+            if code in skipped or kind not in _TYPES:
+                continue
+            name, count, start = (
+                _TYPES[kind],
+                count * (1 + (kind in _FRACTIONS)),
+                place + 4 + self.width,
+            )
+            with suppress(EOFError):
+                if count * int(name[1]) > self.width:
+                    start = int(self._numbers(start, self.word, 1)[0])
+                value = self._numbers(start, name, count)
                 if count == 1 and code not in LAYOUT and (code in NESTED or kind in _POINTERS):
                     value = self.read(int(value[0]), (), depth - 1)
                 tags.append(Tag(code, kind, value))
@@ -124,22 +97,22 @@ class Directories:
         rows = []
         for code, kind, value in sorted(tags, key=lambda tag: tag.code):
             if isinstance(value, list):
-                kind, value = 16 if self.is_big else _LONG, [self.append(value)]
-            name, parts = _TYPES[kind := kind if self.is_big or kind < 16 else _LONG]
-            data = self._packed(value, name)
-            field = (
-                self._packed(self._appended(data), self.word) if len(data) > self.width else data
-            )
-            rows.append((code, kind, len(value) // parts, field.ljust(self.width, b"\0")))
+                kind, value = _LONG8, [self.append(value)]
+            kind = kind if self.is_big or kind < _LONG8 else _LONG
+            data = self.packed(value, _TYPES[kind])
+            if len(data) > self.width:
+                data = self.packed(self._appended(data), self.word)
+            count = len(value) // (1 + (kind in _FRACTIONS))
+            rows.append((code, kind, count, data.ljust(self.width, b"\0")))
         table = np.array(rows, self.entry).tobytes()
-        return self._appended(self._packed(len(rows), self.length) + table + bytes(self.width))
+        return self._appended(self.packed(len(rows), self.length) + table + bytes(self.width))
 
     def link(self, offsets: Sequence[int]) -> None:
         """Make a chain of pages."""
         link = self.width
         for offset in offsets:
             self.file.seek(link)
-            self.file.write(self._packed(offset, self.word))
+            self.file.write(self.packed(offset, self.word))
             link = self.entries(offset)[1]
 
     def _bytes(self, start: int, count: int) -> bytes:
@@ -151,7 +124,7 @@ class Directories:
     def _numbers(self, start: int, name: str, count: int) -> Any:
         return np.frombuffer(self._bytes(start, count * int(name[1])), self.order + name)
 
-    def _packed(self, value: Any, name: str) -> bytes:
+    def packed(self, value: Any, name: str) -> bytes:
         return np.asarray(value, self.order + name).tobytes()
 
     def _appended(self, data: bytes) -> int:
@@ -178,6 +151,11 @@ def graft(
         tiff.link(offsets)
 
 
+def text(tags: Sequence[Tag], code: int) -> bytes:
+    """Give the bytes of a tag, or none."""
+    return next((tag.value.tobytes() for tag in tags if tag.code == code), b"")
+
+
 def from_exif(block: bytes) -> list[Tag]:
     with suppress(EOFError, StopIteration):
         exif = Directories(io.BytesIO(block))
@@ -201,11 +179,10 @@ def upright(block: bytes) -> bytes:
     exif = Directories(content := io.BytesIO(block))
     with suppress(EOFError, StopIteration):
         entries, link = exif.entries(next(exif.offsets()))
-        for place in (entry[0] for entry in entries if entry[1] == ORIENTATION):
+        entry = np.array((ORIENTATION, _SHORT, 1, exif.packed([1, 0], "u2")), exif.entry)
+        for place in (place for place, code, *_ in entries if code == ORIENTATION):
             content.seek(place)
-            content.write(
-                np.array((ORIENTATION, 3, 1, exif._packed([1, 0], "u2")), exif.entry).tobytes()
-            )
+            content.write(entry.tobytes())
         content.seek(link)
         content.write(bytes(4))
     return content.getvalue()

@@ -38,7 +38,8 @@ class Request:
         """Choose among the names of a file's images, of which some are offered by default."""
         names = [name for name in offered if name]
         if unknown := [name for name in self.names if name not in names]:
-            raise ValueError(f"it has no image {unknown[0]!r}, only {names}.")
+            others = f"only {names}" if names else "and no use for --variable"
+            raise Unreadable(f"It has no image {unknown[0]!r}, {others}.")
         return [n for n, usual in offered.items() if (n in self.names if self.names else usual)]
 
 

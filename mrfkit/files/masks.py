@@ -30,30 +30,27 @@ def inside(mask: Picture, picture: Picture) -> Any:
             raise another_grid("The mask", f"its {axis} coordinates differ")
         mask = mask.flipped(axis) if way < 0 else mask
     axes = picture.axes.replace("c", "")
-    values = mask.arranged(axes + "c").data()
-    return (
-        Picture(((values != 0) & (values == values)).any(axis=-1), axes)
-        .arranged(picture.axes)
-        .values
-    )
+    mask = mask.arranged(axes + "c")
+    # Packing can leave a zero up to half a step off.
+    zero = np.abs(mask.scale) / 2 if mask.is_packed and mask.values.dtype.kind != "f" else 0
+    return Picture((abs(mask.data()) > zero).any(axis=-1), axes).arranged(picture.axes).values
 
 
 def _named_like(mask: Picture, picture: Picture) -> Picture:
     """Give the mask's axes the letters of the image's, by their names or else by their order."""
     letters = {dim: axis for dim, axis in zip(picture.dims, picture.axes, strict=False) if dim}
-    axes = (
-        "".join(letters.get(d, a) for d, a in zip(mask.dims or mask.axes, mask.axes, strict=True))
-        if mask.dims
-        else mask.axes
-    )
-    if "?" not in axes and len(set(axes)) == len(axes):
+    axes = "".join(letters.get(dim, axis) for dim, axis in zip(mask.dims, mask.axes, strict=False))
+    if axes and "?" not in axes and len(set(axes)) == len(axes):
         mask = mask.renamed(axes)
-    is_alike = mask.values.shape == picture.values.shape and set(mask.axes) != set(picture.axes)
-    if "?" in mask.axes or is_alike or ("n" in mask.axes and "n" not in picture.axes):
+    # Bare pages, which tifffile also saves as channels, are slices or times.
+    pages = next((a for a in "nc" if a in mask.axes[:-2] and a not in picture.axes), "")
+    spare = [a for a in "ztn" if a not in mask.axes and picture.size(a) == mask.size(pages)]
+    if pages and spare and all(mask.size(a) == picture.size(a) for a in "yx"):
+        return mask.renamed(mask.axes.replace(pages, spare[0]))
+    if "?" in mask.axes or pages == "n":
         choices = ("".join(a for a in picture.axes if a in kept) for kept in ("zyx", "ntzyx"))
-        return replace(
-            mask, axes=next((c for c in choices if len(c) == len(mask.axes)), picture.axes)
-        )
+        axes = next((each for each in choices if len(each) == len(mask.axes)), picture.axes)
+        return replace(mask, axes=axes)
     return mask
 
 
@@ -77,6 +74,11 @@ def _in_frame(mask: Picture, picture: Picture) -> Picture:
         pixel = np.hypot(*target[:2, 0])
         if not is_same_system(picture.place.crs, mask.place.crs, target[:2, 2], pixel):
             raise another_grid("The mask", "it has another reference system")
+        if picture.steps.get("x", (1, ""))[1].lower().startswith("deg"):  # Longitude wraps.
+            middles = [
+                m[0] @ [p.size("x") / 2, 0, 1] for m, p in ((target, picture), (source, mask))
+            ]
+            source[0, 2] += 360 * round((middles[0] - middles[1]) / 360)
     to_image = (np.linalg.pinv(target) @ source)[:-1]
     along = np.abs(to_image[:, :-1]).argmax(axis=0)
     letters = {axis: ours[i] for axis, i in zip(theirs, along, strict=True)}

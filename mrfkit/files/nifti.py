@@ -91,7 +91,7 @@ def _respace(header: Any, picture: Picture) -> None:
     sform, code = header.get_sform(coded=True)
     for i, axis in enumerate(picture.axes[:3]):
         if axis in picture.steps:
-            header["pixdim"][i + 1] = size = picture.step(axis, _unit(header))
+            header["pixdim"][i + 1] = size = picture.step(axis, _unit(header)) or 1
             if code:
                 sform[:3, i] *= size / np.linalg.norm(sform[:3, i])
     header.set_sform(sform, code)

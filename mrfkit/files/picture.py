@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfkit.component import Array
+from mrfkit.containers.scene import is_marked
 from mrfkit.containers.units import Steps, metres, relative_spacing
 from mrfkit.files.lazy import by_chunk
 
@@ -43,6 +44,8 @@ class Picture:
     #: These stored numbers mean no data, as do those outside `limits`, NaN and infinity.
     nodata: tuple[float, ...] = ()
     limits: tuple[float, float] | None = None
+    #: Whether several bands of bytes could be colours, and not separate measurements.
+    is_colour: bool = True
     #: A value is `offset` + `scale` × the stored number. Either may differ between bands.
     scale: Any = 1.0
     offset: Any = 0.0
@@ -80,7 +83,6 @@ class Picture:
     native: Any = None
     #: What even that writer cannot give back, in words.
     left_out: tuple[str, ...] = ()
-    left_out_of_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         marks = tuple(value for value in self.nodata if can_hold(self.values.dtype, value))
@@ -96,8 +98,7 @@ class Picture:
 
     @property
     def opaque(self) -> Any:
-        dtype = self.alpha.dtype
-        return dtype.type(np.iinfo(dtype).max if dtype.kind in "iu" else 1)
+        return opaque(self.alpha.dtype)
 
     @property
     def mark(self) -> Any:
@@ -109,6 +110,11 @@ class Picture:
         if mark is None:
             return None
         return dtype.type(min(int(mark), np.iinfo(dtype).max) if dtype.kind in "iu" else mark)
+
+    @property
+    def greys(self) -> Array:
+        """A grey for each label, from black to white."""
+        return np.linspace(0, 255, self.n_classes).round().astype(np.uint8)
 
     def size(self, axis: str) -> int:
         return int(self.values.shape[self.axes.index(axis)]) if axis in self.axes else 1
@@ -141,21 +147,24 @@ class Picture:
     def absent(self) -> Any:
         """Tell which stored numbers mean no data."""
         absent = ~np.isfinite(self.values)
-        with np.errstate(over="ignore"):
-            for value in self.nodata:
-                absent = absent | (self.values == value)
+        for value in self.nodata:
+            absent = absent | is_marked(self.values, value)
         if self.limits:
             absent = absent | (self.values < self.limits[0]) | (self.values > self.limits[1])
         return absent
 
     def unpacked(self) -> "Picture":
-        return replace(self, values=replace(self, alpha=None).data(), **_PLAIN)
+        values = replace(self, alpha=None).data()
+        # More programs open single precision, which tells 2²⁴ steps apart.
+        if self.values.dtype.itemsize <= 2 and np.all(abs(self.offset) < 2**20 * abs(self.scale)):
+            values = values.astype(np.float32) if self.is_packed else values
+        return replace(self, values=values, **_PLAIN)
 
     def marked_alike(self) -> "Picture":
         """Give every gap the same number, since most formats declare only one."""
         if self.mark is None or not np.isfinite(self.mark):
             return self.unpacked() if self.limits else self
-        if len(self.nodata) == 1 and not self.limits:
+        if len(self.nodata) == 1 and not self.limits and self.values.dtype.kind != "f":
             return self
         values = np.where(self.absent(), self.mark, self.values)
         return replace(self, values=values, nodata=(float(self.mark),))
@@ -313,7 +322,7 @@ class Picture:
     @property
     def _is_dark_ok(self) -> bool:
         """In 8-bit colour, a zero in one band alone is a dark pixel and not a gap."""
-        return bool(self._bands) and self.values.dtype == np.uint8 and not self.is_packed
+        return bool(self._bands) and self.values.dtype == np.uint8 and self.is_colour
 
 
 # Numbers that mean just what they say.
@@ -335,6 +344,10 @@ def _finite(values: Array) -> Array:
 
 def _next_free(value: float, way: int, taken: tuple[float, ...]) -> float:
     return float(next(n for n in count(int(value), way) if n not in taken))
+
+
+def opaque(dtype: np.dtype[Any]) -> Any:
+    return dtype.type(np.iinfo(dtype).max if dtype.kind in "iu" else 1)
 
 
 def can_hold(dtype: np.dtype[Any], value: float) -> bool:

@@ -64,9 +64,12 @@ def decoded(path: Path, file: Any, request: Request) -> Picture:
     (_, header), *chunks = png.Reader(bytes=content).chunks()
     if file.mode != "P":
         picture = photo.described(path, file, imagecodecs.png_decode(content))
-        picture = replace(
-            picture, bits=header[8] if header[8] < 8 and picture.alpha is None else None
-        )
+        # A transparent grey is a no-data value. A colour is one if a gap needs all its bands.
+        key = set(np.frombuffer(dict(chunks).get(b"tRNS", b""), ">u2").tolist())
+        if len(key) == 1 and (header[8] == 8 or (header[8] == 16 and picture.size("c") == 1)):
+            picture = replace(picture, alpha=None, nodata=tuple(key))
+        elif header[8] < 8 and picture.alpha is None:
+            picture = replace(picture, bits=header[8])
     else:
         picture = photo.described(path, file, np.asarray(file))
         file.apply_transparency()
@@ -126,9 +129,8 @@ def _metadata(picture: Picture, depth: int) -> list[Chunk]:
 def _as_greys(picture: Picture) -> Picture:
     """Spread labels from black to white, and make no data transparent."""
     labels = whole(picture.values)
-    greys = np.linspace(0, 255, picture.n_classes).round().astype(np.uint8)
     alpha = (labels >= 0) * np.uint8(255) if labels.min() < 0 else None
-    return replace(picture, values=greys[labels], alpha=alpha, nodata=())
+    return replace(picture, values=picture.greys[labels], alpha=alpha, nodata=())
 
 
 def _encoded(picture: Picture) -> bytes:

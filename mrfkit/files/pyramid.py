@@ -26,7 +26,7 @@ def shrunk(picture: Picture, shape: tuple[int, ...]) -> Any:
 
     def shrink(chunk: Array, block_id: tuple[int, ...]) -> Array:
         own = [group[i] - group[i][0] for group, i in zip(groups, block_id, strict=True)]
-        return _reduced(replace(picture, values=chunk), own)
+        return np.asarray(_reduced(replace(picture, values=chunk), own))
 
     chunks = [tuple(len(edge) - 1 for edge in group) for group in groups]
     return values.map_blocks(shrink, chunks=chunks, meta=values._meta, name=f"level-{id(shrink)}")
@@ -35,9 +35,8 @@ def shrunk(picture: Picture, shape: tuple[int, ...]) -> Any:
 def _edges(n: int, m: int) -> Array:
     """Cut n pixels into m blocks. Most pyramids have a whole factor, and round the last block."""
     factor = round(n / m)
-    if abs(n - m * factor) < factor:
-        return np.minimum(np.arange(m + 1) * factor, n)
-    return np.arange(m + 1) * n // m
+    length = m * factor if abs(n - m * factor) < factor else n
+    return np.asarray(np.minimum(np.arange(m + 1) * length // m, n))
 
 
 def _reduced(picture: Picture, edges: list[Array]) -> Any:

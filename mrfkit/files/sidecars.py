@@ -9,6 +9,10 @@ from xml.etree import ElementTree
 from mrfkit.atomic import Drafts, real
 
 AUX = ".aux.xml"
+# Overviews and a mask. They move into the new file, or are not needed.
+_OF_PIXELS = (".ovr", ".msk", ".msk.ovr")
+# A world file, a reference system, and the description and polynomials of a satellite's camera.
+_OF_PLACE = (".wld", ".prj", ".imd", ".rpb", "_rpc.txt")
 
 
 def home(path: Path) -> Path:
@@ -26,26 +30,22 @@ def changes(source: Path | None, target: Path) -> dict[Path, Path | None]:
     One that is named by the stem alone may serve another file too, and is then left as it is.
     """
     target = home(target)
-    found: dict[Path, Path | None] = dict.fromkeys(beside(target))
+    present = beside(target)
+    found: dict[Path, Path | None] = dict.fromkeys(present)
     for old, new in zip(_names(home(source)), _names(target), strict=True) if source else ():
-        # Overviews are built anew. Where case does not count, both spellings are one file.
-        is_new = not any(
-            given and old.is_file() and old.samefile(given) for given in found.values()
-        )
-        if old.is_file() and is_new and old.suffix.lower() != ".ovr":
+        # Where case does not count, two spellings are one file.
+        is_due = old.is_file() and not old.name.endswith(_OF_PIXELS)
+        if is_due and not any(old.samefile(each) for each in found.values() if each):
             found[new] = old
-    pattern = f"{glob.escape(target.stem)}.*"
-    for other in target.parent.glob(pattern) if beside(target) else ():
-        is_image = other != target and other not in _names(target)
-        for side in set(beside(other) if is_image else ()) & set(found):
+    siblings = target.parent.glob(f"{glob.escape(target.stem)}.*") if present else ()
+    for other in set(siblings) - {target, *present}:
+        for side in found.keys() & set(beside(other)):
             if (given := found.pop(side)) and not filecmp.cmp(given, side, shallow=False):
                 raise ValueError(f"{target} would need {side}, which belongs to {other} too.")
     return found
 
 
-def write(
-    drafts: Drafts, target: Path, source: Path | None, is_same_bands: bool, skipped: Sequence[str]
-) -> None:
+def write(drafts: Drafts, target: Path, source: Path | None, is_same_bands: bool) -> None:
     """Add the side files to the draft of `target`."""
     aux = _aux(home(target))
     parts = [_aux(drafts.of(target))]  # GDAL keeps there what a TIFF cannot hold.
@@ -53,7 +53,7 @@ def write(
         draft = drafts.of(new)
         if old and new == aux:
             parts.append(old)
-        elif old and old.suffix.lower() not in skipped:
+        elif old:
             draft.write_bytes(old.read_bytes())
     if len(root := _merged([part for part in parts if part.exists()], is_same_bands)):
         ElementTree.ElementTree(root).write(drafts.of(aux), "utf-8")
@@ -66,20 +66,10 @@ def _aux(path: Path) -> Path:
 def _names(path: Path) -> list[Path]:
     """List the names that a file's side files can have. Their order is the same for all files."""
     suffix = path.suffix.lower()
-    # World files, then a reference system and the rational polynomials of a satellite's camera.
-    endings = [
-        f"{suffix[:2]}{suffix[-1:]}w",
-        f"{suffix}w",
-        ".wld",
-        ".prj",
-        ".rpb",
-        ".imd",
-        "_rpc.txt",
-    ]
-    names = [path.stem + case(ending) for ending in endings for case in (str.lower, str.upper)]
-    return [
-        path.with_name(name) for name in (*(path.name + e for e in (AUX, ".ovr", ".msk")), *names)
-    ]
+    endings = (f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", *_OF_PLACE)  # World files come first.
+    names = [path.name + ending for ending in (AUX, *_OF_PIXELS)]
+    names += [path.stem + case(ending) for ending in endings for case in (str.lower, str.upper)]
+    return [path.with_name(name) for name in names]
 
 
 def _merged(paths: Sequence[Path], is_same_bands: bool) -> ElementTree.Element:

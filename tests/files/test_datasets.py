@@ -20,8 +20,10 @@ from tests.files.samples import (
     STACK,
     TRUTH,
     add,
+    array,
     both,
     netcdf,
+    store,
 )
 from tests.helpers import error, mrfkit, rmse
 
@@ -280,7 +282,7 @@ def test_a_dataset_crosses_between_netcdf_and_zarr():
         add(
             file.createGroup("inner"),
             "t",
-            np.where(HOLE, -9, NOISY).astype("f4"),
+            np.where(HOLE, -9, NOISY.astype("f4")),
             fill=-9,
             units="K",
         )
@@ -292,3 +294,19 @@ def test_a_dataset_crosses_between_netcdf_and_zarr():
         result = xr.load_dataset(name, group="inner", **options).t
         assert_array_equal(result.isnull(), HOLE)
         assert result.units == "K" and rmse(result.values[~HOLE], CLEAN[~HOLE]) < 8
+
+
+def test_what_cannot_be_opened_or_converted_is_named(folder):
+    root = store("in.zarr")
+    for name in ("good", "odd"):
+        array(root, name, NOISY, dimension_names=("y", "x"))
+    metadata = folder / "in.zarr/odd/zarr.json"
+    metadata.write_text(metadata.read_text().replace("zstd", "unheard-of"))
+    assert "zarr cannot open odd" in mrfkit("restore", "in.zarr", "out.zarr", status=1)
+    assert "Note" not in mrfkit("restore", "in.zarr", "out.zarr", "--variable", "good")
+    assert (folder / "out.zarr/odd/zarr.json").read_text() == metadata.read_text()
+    assert "unknown types" in mrfkit("restore", "in.zarr", "out.nc", "--variable", "good")
+    with netcdf("in.nc") as file:
+        add(file, "t", NOISY)
+        file.createVariable("rows", file.createVLType("i4", "row"), ("lat",))
+    assert "lack the variable rows" in mrfkit("restore", "in.nc", "new.zarr")

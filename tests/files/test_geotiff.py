@@ -216,3 +216,51 @@ def test_infinite_decibels_are_no_data():
     result = rasterio.open("out.tif").read(1)
     assert np.isneginf(result[HOLE]).all() and rmse(result[~HOLE], CLEAN[~HOLE] / 10 - 30) < 0.8
     assert error(rasterio.open("labels.tif").read(1), np.where(HOLE, -1, TRUTH)) < 0.005
+
+
+@pytest.mark.parametrize("stated", ["-3.40282e+38", "-3.4028234663852886e+38"])
+def test_a_no_data_value_that_is_stated_to_six_digits(stated):
+    values = np.where(HOLE, np.finfo("f4").min, NOISY.astype("f4"))
+    tifffile.imwrite(
+        "in.tif", values, extratags=[(42113, "s", 0, stated), (33550, "d", 3, (30, 30, 0))]
+    )
+    both("in.tif", ".tif")
+    result = rasterio.open("out.tif").read(1)
+    assert np.array_equal(result[HOLE], values[HOLE]) and rmse(result[~HOLE], CLEAN[~HOLE]) < 8
+    assert error(tifffile.imread("labels.tif"), np.where(HOLE, -1, TRUTH)) < 0.005
+
+
+def test_half_floats():
+    geotiff("in.tif", np.float32([NOISY]), nbits=16).close()
+    mrfkit("restore", "in.tif", "out.tif")
+    assert rmse(rasterio.open("out.tif").read(), CLEAN) < 8
+
+
+@pytest.mark.parametrize("gaps", ["value", "mask"])
+def test_a_png_as_gdal_writes_it(gaps):
+    with geotiff("a.tif", np.uint8([NOISY * ~HOLE]), nodata=0 if gaps == "value" else None) as file:
+        file.scales, file.offsets, file.units = [0.5], [200], ["K"]
+        gaps == "value" or file.write_mask(~HOLE)
+    rasterio.shutil.copy("a.tif", "in.png", "PNG")
+    mrfkit("restore", "in.png", "out.nc")
+    mrfkit("restore", "in.png", "in.png", "--overwrite")
+    result = xr.load_dataset("out.nc").restored
+    assert result.units == "K" and rmse(result.values[~HOLE], 200 + CLEAN[~HOLE] / 2) < 4
+    with rasterio.open("in.png") as file:
+        assert (file.scales[0], file.offsets[0], file.nodata) == (
+            0.5,
+            200,
+            0 if gaps == "value" else None,
+        )
+        assert np.array_equal(file.read_masks(1) == 0, HOLE) and np.array_equal(
+            result.isnull(), HOLE
+        )
+
+
+@pytest.mark.parametrize("photometric", ["rgb", "minisblack"])
+def test_no_data_in_one_band_of_bytes_is_a_gap_unless_they_are_colours(photometric):
+    values = STACK[:3].copy()
+    values[1, 30, 3] = 0
+    geotiff("in.tif", values, nodata=0, photometric=photometric).close()
+    mrfkit("segment", "in.tif", "labels.npy")
+    assert np.load("labels.npy")[30, 3] == (0 if photometric == "rgb" else -1)

@@ -3,6 +3,7 @@
 import nibabel
 import numpy as np
 import pytest
+import rasterio.shutil
 import tifffile
 import xarray as xr
 from hypothesis import given
@@ -12,7 +13,17 @@ from PIL import Image
 
 from mrfkit import files
 from mrfkit.files import masks
-from tests.files.samples import GRID, HOLE, NOISY, STACK, add, geotiff, netcdf
+from tests.files.samples import (
+    GRID,
+    HOLE,
+    LAT,
+    LON,
+    NOISY,
+    STACK,
+    add,
+    geotiff,
+    netcdf,
+)
 from tests.helpers import mrfkit
 
 
@@ -115,3 +126,20 @@ def test_pages_of_a_mask_go_with_those_of_the_image():
     tifffile.imwrite("guessed.tif", np.uint8(inside), imagej=True)
     for name in ("pages.tif", "guessed.tif"):
         assert_array_equal(left_out("in.tif", name, "--axes", "zyx"), ~inside)
+
+
+def test_the_pages_of_a_mask_are_the_slices_of_a_nifti():
+    nibabel.Nifti1Image(STACK.T, AFFINE).to_filename("in.nii")
+    tifffile.imwrite("mask.tif", np.uint8(SOLID.T), photometric="minisblack")
+    assert_array_equal(left_out("in.nii", "mask.tif"), ~SOLID)
+    nibabel.Nifti1Image(SOLID * 0.7, AFFINE, dtype="i2").to_filename("packed.nii")
+    assert_array_equal(left_out("in.nii", "packed.nii"), ~SOLID)
+
+
+def test_longitudes_past_180_are_those_below_0():
+    with netcdf("in.nc", places=(LAT, LON + 200)) as file:
+        add(file, "t", NOISY)
+    for left in (209.95, -150.05):
+        transform = rasterio.Affine(0.1, 0, left, 0, -0.1, 50.05)
+        geotiff("mask.tif", np.uint8([~HOLE]), crs="EPSG:4326", transform=transform).close()
+        assert_array_equal(left_out("in.nc", "mask.tif"), HOLE)

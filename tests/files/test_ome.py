@@ -90,7 +90,8 @@ def write_set(has_companion):
     """Write one time point a file, as the OME-TIFF specification shows."""
     ids = [f"urn:uuid:00000000-0000-0000-0000-00000000000{i}" for i in range(4)]
     planes = "".join(
-        f'<TiffData FirstT="{i}" IFD="0" PlaneCount="1"><UUID FileName="t{i}.ome.tif">{ids[i]}</UUID></TiffData>'
+        f'<TiffData FirstT="{i}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="t{i}.ome.tif">{ids[i]}</UUID></TiffData>'
         for i in range(3)
     )
     sizes = 'SizeX="56" SizeY="64" SizeZ="1" SizeC="1" SizeT="3" PhysicalSizeX="0.5"'
@@ -153,7 +154,7 @@ def test_a_name_that_says_ome_tiff_gives_one():
 
 
 def test_a_name_that_says_ome_zarr_gives_one(monkeypatch):
-    monkeypatch.setattr("mrfkit.files.stores.ngff._SIDE", 32)
+    monkeypatch.setattr("mrfkit.files.stores.ngff.writing._SIDE", 32)
     sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 2}
     metadata = {"axes": "ZCYX", "Channel": {"Name": ["a", "b"]}} | sizes
     tifffile.imwrite("in.ome.tif", CHANNELS.swapaxes(0, 1), metadata=metadata)
@@ -237,3 +238,14 @@ def test_versions_of_ome_zarr(folder, version):
     )
     mrfkit("restore", "in.zarr", "out.zarr")
     assert rmse(zarr.open("out.zarr/0")[:], CLEAN) < 6 and zarr.open("out.zarr").attrs == root.attrs
+
+
+def test_the_xml_of_a_series_follows_its_arrays(folder):
+    ome_zarr(store("in.zarr", 2).create_group("0"), CHANNELS)
+    (folder / "in.zarr/OME").mkdir()
+    xml = tifffile.OmeXml()
+    xml.addimage("u1", CHANNELS.shape, (8, 1, 1, 64, 56, 1), axes="CZYX", PhysicalSizeX=0.5)
+    (folder / "in.zarr/OME/METADATA.ome.xml").write_text(xml.tostring(declaration=True))
+    mrfkit("segment", "in.zarr", "out.zarr", "--spacing", "3,2,2")
+    pixels = ElementTree.parse("out.zarr/OME/METADATA.ome.xml").find(".//{*}Pixels")
+    assert [pixels.get(key) for key in ("Type", "SizeC", "PhysicalSizeX")] == ["int8", "1", "2.0"]

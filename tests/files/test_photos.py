@@ -11,7 +11,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from mrfkit import files
-from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, geotiff, packed_tiff
+from tests.files.samples import (
+    CLEAN,
+    HOLE,
+    NOISY,
+    STACK,
+    TRUTH,
+    both,
+    geotiff,
+    packed_tiff,
+)
 from tests.helpers import error, mrfkit, rmse
 
 pytestmark = pytest.mark.usefixtures("chunking")

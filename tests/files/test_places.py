@@ -1,5 +1,6 @@
 """Where a picture lies, between formats. GDAL and pyproj are the judges."""
 
+import netCDF4
 import numpy as np
 import pyproj
 import pytest
@@ -18,6 +19,7 @@ from tests.files.samples import (
     LON,
     NOISY,
     STACK,
+    TRUTH,
     add,
     geotiff,
     netcdf,
@@ -134,4 +136,28 @@ def test_gdal_finds_the_place_of_a_new_netcdf_file(crs):
             file.crs == crs and file.transform.almost_equals(transform) and file.units == ("K", "K")
         )
     assert xr.load_dataset("out.nc").restored.band_name.values.tolist() == ["day", "night"]
+    mrfkit("restore", "out.nc", "back.tif")
+    assert rasterio.open("back.tif").descriptions == ("day", "night")
     assert "would move y or x" in mrfkit("restore", "in.tif", "a.tif", "--axes", "cxy", status=1)
+
+
+def test_gaps_are_gaps_to_the_next_reader_and_nothing_else_is():
+    values = np.where(TRUTH, 65535, NOISY.astype(np.uint16))[None]
+    geotiff("bright.tif", values).close()
+    with geotiff("masked.tif", values) as file:
+        file.write_mask(~HOLE)
+    with netcdf("nan.nc") as file:
+        add(file, "t", np.where(HOLE, np.nan, NOISY), fill=-9999.0)
+    for source, target in (("bright.tif", "a.nc"), ("masked.tif", "b.nc"), ("nan.nc", "c.tif")):
+        mrfkit("restore", source, target, "--sigma", "20")
+    assert not np.ma.is_masked(netCDF4.Dataset("a.nc")["restored"][:])
+    assert_array_equal(netCDF4.Dataset("b.nc")["restored"][:].mask, HOLE)
+    assert_array_equal(rasterio.open("c.tif").read_masks(1) == 0, HOLE)
+
+
+def test_a_store_as_gdal_writes_it():
+    geotiff("a.tif", NOISY[None]).close()
+    rasterio.shutil.copy("a.tif", "in.zarr", "Zarr")
+    mrfkit("restore", "in.zarr", "out.nc")
+    with rasterio.open("out.nc") as file:
+        assert {"crs": file.crs, "transform": file.transform} == GRID

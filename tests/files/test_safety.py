@@ -132,9 +132,9 @@ def with_video(name):
         ),
         ("a.ome.zarr", lambda name: array(store(name), "raw", NOISY), "its format, which is Zarr"),
         (
-            "s.zarr/a.zarr",
-            lambda name: array(store("s.zarr"), "a.zarr", NOISY),
-            "rest of the store",
+            "a.tif",
+            lambda name: Image.fromarray(NOISY).convert("RGB").convert("LAB").save(name),
+            "Lab",
         ),
     ],
 )
@@ -243,13 +243,15 @@ import numpy as np
 from mrfkit.cli import main
 from mrfkit.files import lazy
 
+QUICK = {"restore": "NSHP", "segment": "Potts(1)"}
+
 def contents():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 def status(arguments, limit):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     try:
-        main([*arguments, "--overwrite", "--prior", "NSHP" if arguments[0] == "restore" else "Potts(1)"])
+        main([*arguments, "--overwrite", "--prior", QUICK[arguments[0]]])
     except SystemExit as end:
         return end.code
 
@@ -341,3 +343,14 @@ print(round(fast_exp(np.float32(-1)), 4))
     (index,) = folder.rglob("*.nbi")
     index.write_bytes(index.read_bytes()[:40])
     assert run(2**30) == 0.3679
+
+
+def test_a_member_of_a_store_in_place(folder):
+    root = ome_zarr(store("s.zarr", 2).create_group("image"), levels=2)
+    array(zarr.open_group("s.zarr"), "raw", NOISY)
+    for member in ("s.zarr/raw", "s.zarr/image"):
+        assert "rest of its store" in mrfkit("segment", member, member, "--overwrite", status=1)
+        mrfkit("restore", member, member, "--overwrite")
+    assert rmse(zarr.open("s.zarr/raw")[:], CLEAN) < 8 and rmse(root["0"][:], CLEAN) < 6
+    level = "s.zarr/image/0"
+    assert "rest of its store" in mrfkit("restore", level, level, "--overwrite", status=1)

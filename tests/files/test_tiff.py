@@ -11,7 +11,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from mrfkit import files
-from tests.files.samples import CLEAN, HOLE, NOISY, STACK, TRUTH, both, halved, packed_tiff
+from tests.files.samples import (
+    CLEAN,
+    HOLE,
+    NOISY,
+    STACK,
+    TRUTH,
+    both,
+    halved,
+    packed_tiff,
+)
 from tests.helpers import error, mrfkit, noisy, rmse
 
 pytestmark = pytest.mark.usefixtures("chunking")
@@ -128,7 +137,7 @@ def test_imagej_values_stay_calibrated(folder):
     assert not {"cf", "vunit"} & tifffile.TiffFile("labels.tif").imagej_metadata.keys()
     mrfkit("restore", "film.tif", "density.tif", "--sigma", "1e-5")
     assert "cf" not in tifffile.TiffFile("density.tif").imagej_metadata
-    assert_allclose(tifffile.imread("density.tif")[0], [0, 0.017374, 0.216209, 2.70757], atol=1e-4)
+    assert_allclose(tifffile.imread("density.tif")[0], [2.70757, 1.40654, 0.40654, 0], atol=1e-4)
     assert "calibration function, number 99" in mrfkit("restore", "odd.tif", "a.tif", status=1)
 
 
@@ -212,3 +221,31 @@ def test_a_no_data_value_that_the_type_lacks_marks_nothing():
     tifffile.imwrite("in.tif", NOISY * ~HOLE, extratags=[(42113, "s", 0, "-9999")])
     mrfkit("segment", "in.tif", "labels.npy")
     assert np.load("labels.npy").min() == 0
+
+
+@pytest.mark.parametrize("odd", ["taller", "turned", "colour", "finer"])
+def test_one_odd_page_among_many(odd):
+    values = {
+        "taller": np.vstack([NOISY, NOISY]),
+        "turned": NOISY.T,
+        "colour": np.dstack(STACK[:3]),
+    }
+    with tifffile.TiffWriter("in.tif") as file:
+        for i in range(10):
+            dots = 600 if i == 4 and odd == "finer" else 300
+            file.write(
+                values.get(odd, NOISY) if i == 4 else NOISY, metadata=None, resolution=(dots, dots)
+            )
+    mrfkit("restore", "in.tif", "out.tif", "--sigma", "0.01")
+    with tifffile.TiffFile("in.tif") as old, tifffile.TiffFile("out.tif") as new:
+        for before, after in zip(old.pages, new.pages, strict=True):
+            assert_array_equal(after.asarray(), before.asarray())
+            assert after.resolution == before.resolution
+
+
+def test_a_thumbnail_that_comes_first_is_no_image():
+    with tifffile.TiffWriter("in.tif") as file:
+        file.write(NOISY[::4, ::4], metadata=None, subfiletype=1)
+        file.write(NOISY, metadata=None)
+    mrfkit("restore", "in.tif", "out.png")
+    assert rmse(np.asarray(Image.open("out.png")), CLEAN) < 8

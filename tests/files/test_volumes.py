@@ -141,3 +141,11 @@ def test_a_spacing_without_a_unit_takes_that_of_the_file_or_none(folder):
     geotiff("geo.tif", NOISY[None]).close()
     assert "cannot record" in mrfkit("segment", "geo.tif", "labels.tif", "--spacing", "3,2")
     assert rasterio.open("labels.tif").transform == GRID["transform"]
+
+
+def test_a_background_stays_as_it_was_stored():
+    nibabel.Nifti1Image(np.int16(STACK * ~HOLE).T, np.eye(4)).to_filename("in.nii")
+    mrfkit("restore", "in.nii", "in.nii", "--overwrite", "--nodata", "0")
+    result = np.asarray(nibabel.load("in.nii").dataobj).T
+    assert result.dtype == np.int16 and not result[:, HOLE].any()
+    assert rmse(result[:, ~HOLE], CLEAN[~HOLE]) < 6

@@ -2,6 +2,16 @@
 
 from mrfkit.files.cf.dataset import Dataset, Native, Variable
 from mrfkit.files.cf.reading import picture_of, read
-from mrfkit.files.cf.writing import converted, replacements
+from mrfkit.files.cf.writing import converted, left_behind, like, replacements
 
-__all__ = ["Dataset", "Native", "Variable", "converted", "picture_of", "read", "replacements"]
+__all__ = [
+    "Dataset",
+    "Native",
+    "Variable",
+    "converted",
+    "left_behind",
+    "like",
+    "picture_of",
+    "read",
+    "replacements",
+]

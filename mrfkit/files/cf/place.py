@@ -15,12 +15,11 @@ from mrfkit.files.picture import Place
 def place_of(dataset: Dataset, name: str, coordinates: Mapping[str, Variable]) -> Place | None:
     """Give the reference system and an even grid, if the variable has them."""
     attrs = dataset.variables[name].attrs
-    # The long form is "crs: x y", and may go on with other systems.
-    word = str(attrs.get("grid_mapping", "spatial_ref")).partition(":")[0].strip()
-    mapping = next((dataset.variables[path].attrs for path in dataset.near(word, name)), {})
+    paths = (*dataset.linked(name, ("grid_mapping",)), *dataset.near("spatial_ref", name))
+    mapping = dataset.variables[paths[0]].attrs if paths else {}
     plane = [coordinates[a] for a in "xy" if a in coordinates and coordinates[a].data.shape[0] > 1]
     # GDAL's Zarr driver and some others state the system in the variable itself.
-    stated = attrs.get("crs") or dict(attrs.get("_CRS", {})).get("wkt")
+    stated = attrs["_CRS"].get("wkt") if isinstance(attrs.get("_CRS"), dict) else attrs.get("crs")
     crs = _system(mapping, stated)
     if crs is None and "grid_mapping_name" in mapping:
         return None

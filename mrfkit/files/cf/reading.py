@@ -4,8 +4,6 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from mrfkit.containers import labelled
 from mrfkit.containers.axes import declared_letter
 from mrfkit.files.cf.dataset import UNNAMED, Dataset, Native, Variable
@@ -22,98 +20,71 @@ def read(path: Path, dataset: Dataset, request: Request) -> list[Picture]:
     arrays = {n: v for n, v in dataset.variables.items() if len(v.dims) > 1 and v.is_numeric}
     if not arrays:
         raise ValueError("it has no variable of numbers in two or more dimensions.")
-    linked = {
-        found
-        for name, variable in dataset.variables.items()
-        for key in _LINKS
-        for word in str(variable.attrs.get(key, "")).split()
-        for found in dataset.near(word, name)
-    }
-    usual = [
-        name
+    linked = {found for name in dataset.variables for found in dataset.linked(name, _LINKS)}
+    usual = {
+        name: labelled.letters(variable.dims, dataset.coordinates(name))
         for name, variable in arrays.items()
-        if name not in linked
-        and not _is_position(name, variable)
-        and (request.is_mask or not _is_flag(variable))
-    ]
-    planes = [
-        n
-        for n in usual
-        if {"y", "x"} <= {*labelled.letters(arrays[n].dims, dataset.coordinates(n))}
-    ]
+        if not (name in linked or _is_position(name, variable))
+        and (request.is_mask or not variable.is_flag)
+    }
+    planes = [name for name, letters in usual.items() if "y" in letters and "x" in letters]
     names = request.chosen({name: name in (planes or usual) for name in arrays})
     if not names:
         raise ValueError(f"{list(arrays)} are flags or coordinates. To take one, pass --variable.")
-    return [
-        replace(picture_of(path, dataset, name, request, len(names)), name=name) for name in names
-    ]
+    return [replace(picture_of(path, dataset, n, request, len(names)), name=n) for n in names]
 
 
 def picture_of(
     path: Path, dataset: Dataset, name: str, request: Request, n_images: int = 1
 ) -> Picture:
-    variable, coordinates = dataset.variables[name], dataset.coordinates(name)
-    data, dims, attrs = variable.data, variable.dims, variable.attrs
+    variable, found = dataset.variables[name], dataset.coordinates(name)
+    data, dims = variable.data, variable.dims
     request.check_size(data.shape)
     values = load(path, data.__getitem__, data.shape, data.dtype, variable.chunks, n_images)
-    axes = _axes(labelled.letters(dims, coordinates))
-    known = {
-        axis: dim
-        for axis, dim in zip(axes, dims, strict=True)
-        if dim in coordinates and axis != "?"
-    }
-    positions = {axis: coordinates[dim].unpacked() for axis, dim in known.items()}
+    axes = _axes(labelled.letters(dims, found))
+    rulers = {a: found[dim] for a, dim in zip(axes, dims, strict=True) if dim in found and a != "?"}
+    positions = {axis: ruler.unpacked() for axis, ruler in rulers.items()}
     steps = {
-        a: labelled.step(dim, positions[a], coordinates[dim].attrs)
-        for a, dim in known.items()
-        if a in "zyx"
+        a: labelled.step(r.dims[0], positions[a], r.attrs) for a, r in rulers.items() if a in "zyx"
     }
-    nodata = list(labelled.no_data(attrs, data.dtype))
-    if "_FillValue" not in attrs:
-        nodata += labelled.numbers(variable.unwritten, data.dtype, attrs)
-    # The flags of a quantity say why it is missing.
-    nodata += [] if _is_flag(variable) or request.is_mask else variable.numbers("flag_values")
     is_swath = any(
         _is_position(n, v) and {*v.dims} <= {*dims} for n, v in dataset.variables.items()
     )
+    # Every code of a mask counts, even if it has a unit.
+    codes = set(variable.numbers("flag_values") if request.is_mask else ())
+    codes -= set(labelled.no_data(variable.attrs, data.dtype))
     return Picture(
         values.astype(variable.dtype, copy=False),
         axes,
         dims,
-        nodata=tuple(dict.fromkeys(nodata)),
-        limits=_limits(variable),
+        nodata=tuple(gap for gap in variable.gaps if gap not in codes),
+        limits=variable.limits,
+        is_colour=not variable.gaps,
         scale=variable.packing[0],
         offset=variable.packing[1],
-        unit=str(attrs.get("units", "")),
+        unit=str(variable.attrs.get("units", "")),
+        channels=_channels(dataset, name, dims[axes.index("c")]) if "c" in axes else (),
         steps={axis: step for axis, step in steps.items() if step},
-        is_spacing_fixed=any(a in "zyx" for a in known) or dims[0].startswith(UNNAMED),
-        place=place_of(dataset, name, {a: coordinates[dim] for a, dim in known.items()}),
+        is_spacing_fixed=bool(steps) or dims[0].startswith(UNNAMED),
+        place=place_of(dataset, name, rulers),
         coordinates=positions,
-        is_located="grid_mapping" in attrs or is_swath,
+        is_located="grid_mapping" in variable.attrs or is_swath,
         native=Native(dataset, name),
     )
+
+
+def _channels(dataset: Dataset, name: str, dim: str) -> tuple[str, ...]:
+    """Find a coordinate of text along the channels."""
+    for path in (*dataset.near(dim, name), *dataset.linked(name, ("coordinates",))):
+        labels = dataset.variables[path]
+        if labels.dims == (dim,) and labels.data.dtype.kind in "OUT":
+            return tuple(map(str, labels.data[(slice(None),)]))
+    return ()
 
 
 def _is_position(name: str, variable: Variable) -> bool:
     is_named = posixpath.basename(name).lower() in ("lat", "lon", "latitude", "longitude")
     return is_named or declared_letter(variable.attrs) in "yx"
-
-
-def _is_flag(variable: Variable) -> bool:
-    """Tell codes from a quantity that has a few, which is packed, or has a unit or a range apart."""
-    codes, limits = variable.numbers("flag_values"), _limits(variable)
-    has_unit = str(variable.attrs.get("units", "")).lower() not in (
-        "",
-        "1",
-        "-",
-        "none",
-        "n/a",
-        "unitless",
-        "dimensionless",
-    )
-    is_apart = codes and limits and not any(limits[0] <= code <= limits[1] for code in codes)
-    is_quantity = variable.packing != (1, 0) or has_unit or is_apart
-    return not is_quantity and ("flag_values" in variable.attrs or "flag_masks" in variable.attrs)
 
 
 def _axes(letters: str) -> str:
@@ -125,18 +96,3 @@ def _axes(letters: str) -> str:
         next(spare, "?") if letter == "?" or letter in letters[i + 1 :] else letter
         for i, letter in enumerate(letters)
     )
-
-
-def _limits(variable: Variable) -> tuple[float, float] | None:
-    keys = ("valid_range", "valid_min", "valid_max")
-    both, low, high = map(variable.numbers, keys)
-    low, high = (both[:1], both[1:]) if len(both) == 2 else (low or [-np.inf], high or [np.inf])
-    if variable.dtype.kind not in "iu":
-        return None if (low[0], high[0]) == (-np.inf, np.inf) else (low[0], high[0])
-    # CF asks for stored numbers. A range in floats over packed integers is in other units.
-    is_float = any(
-        np.asarray(variable.attrs[k]).dtype.kind == "f" for k in keys if k in variable.attrs
-    )
-    info = np.iinfo(variable.dtype)
-    is_whole = low[0] <= info.min and high[0] >= info.max
-    return None if is_whole or (is_float and variable.packing != (1, 0)) else (low[0], high[0])

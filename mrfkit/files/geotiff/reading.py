@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ from rasterio.windows import Window
 from mrfkit.component import Array
 from mrfkit.files import ifd
 from mrfkit.files.lazy import Request, load
-from mrfkit.files.picture import Picture, Place
+from mrfkit.files.picture import Picture, Place, opaque
 from mrfkit.files.tiff.opening import GEO_TAGS
 
 # GDAL derives these kinds of metadata from the file's structure, its side files or its other tags.
 _DERIVED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "RPC", "IMD", "COLOR_PROFILE", "EXIF", "xml:")
+_ICC = 34675
+_OWN_TAGS = (ifd.LAYOUT - {_ICC}) | ifd.IMMOVABLE | {*GEO_TAGS}
+# What GDAL's copy takes along: the baseline's texts, the copyright, XMP and the colour profile.
+_COPIED = (*range(269, 317), 33432, ifd.XMP, _ICC)
 
 
 @dataclass(frozen=True)
@@ -45,44 +50,40 @@ def opened(path: Path, *mode: str, **profile: Any) -> Iterator[Any]:
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
     # GDAL's cache would otherwise grow to a share of all memory.
     settings = rasterio.Env(GDAL_CACHEMAX=2**26, GDAL_TIFF_INTERNAL_MASK=True)
-    with settings, rasterio.open(path, *mode, **profile) as file:
-        yield file
+    try:
+        with settings, rasterio.open(path, *mode, **profile) as file:
+            yield file
+    except rasterio.errors.RasterioIOError as error:  # What GDAL said is in the cause.
+        raise OSError(str(error.__cause__ or error)) from error
 
 
 def read(path: Path, request: Request) -> list[Picture]:
-    def fetch(window: tuple[slice, ...], masks: bool = False) -> Array:
-        with opened(path) as file:
-            method, indexes = file.read_masks if masks else file.read, file.indexes[window[0]]
-            return np.asarray(method(indexes, window=Window.from_slices(*window[1:])))
-
     with opened(path) as file:
-        shape, (rows, columns) = (file.count, *file.shape), file.block_shapes[0]
+        shape, block = (file.count, *file.shape), (file.count, *file.block_shapes[0])
         request.check_size(shape)
         if file.subdatasets:
             raise ValueError("mrfkit reads a GeoTIFF of one raster; save each on its own.")
         if file.dtypes[0].startswith("complex"):
             raise ValueError("it holds complex values; take their magnitude first.")
-        values = load(path, fetch, shape, file.dtypes[0], (file.count, rows, columns))
-        native, has_alpha = (
-            _native(path, file),
-            file.count > 1 and file.colorinterp[-1] == ColorInterp.alpha,
+        values = load(path, partial(_fetch, path, "read"), shape, file.dtypes[0], block)
+        has_alpha = file.count > 1 and file.colorinterp[-1] == ColorInterp.alpha
+        picture = _described(
+            Picture(values, "cyx", alpha=_mask(path, file)), file, file.count - has_alpha
         )
-        tags, bits = {tag.code: tag.value for tag in native.tags[0]}, native.profile.get("nbits")
-        picture = replace(
-            _described(Picture(values, "cyx"), file, file.count - has_alpha),
-            alpha=load(path, lambda w: fetch(w, True), (1, *file.shape), np.uint8)
-            if native.has_mask
-            else None,
-            ceiling=2**bits - 1 if bits and values.dtype.kind == "u" else None,
-            exif=ifd.as_exif(native.tags[0]),
-            xmp=tags[ifd.XMP].tobytes() if ifd.XMP in tags else b"",
-            is_spacing_fixed=True,
-            native=native,
-        )
-    if native.is_cloud_optimised and tags.keys() - {*range(269, 317), 33432, ifd.XMP, 34675}:
-        picture = replace(picture, left_out=("the tags that GDAL does not know",))
-    picture = picture.with_alpha_apart() if has_alpha else picture
-    if native.colormap and not request.is_mask and _is_picture(picture, native.colormap):
+        native = _native(path, file)
+    (tags,), bits = native.tags, native.profile.get("nbits")
+    is_lost = native.is_cloud_optimised and any(tag.code not in _COPIED for tag in tags)
+    picture = replace(
+        picture.with_alpha_apart() if has_alpha else picture,
+        ceiling=2**bits - 1 if bits else None,
+        is_spacing_fixed=True,
+        exif=ifd.as_exif(tags),
+        xmp=ifd.text(tags, ifd.XMP),
+        native=native,
+        left_out=("the tags that GDAL does not know",) * is_lost,
+    )
+    table = native.colormap if picture.size("c") == 1 and not request.is_mask else None
+    if table and _is_picture(picture, table):
         picture = _coloured(picture, native)
     return [picture if picture.size("c") > 1 else picture.arranged("yx")]
 
@@ -90,65 +91,90 @@ def read(path: Path, request: Request) -> list[Picture]:
 def annotated(picture: Picture, path: Path) -> Picture:
     """Add to a PNG, a JPEG or a stack of pages what its side files say."""
     with opened(path) as file:
-        told = _described(picture, file, 1)
-    # What GDAL takes from the file itself has been read already, and perhaps in other terms.
-    is_plain = picture.is_as_stored and picture.alpha is None and not picture.is_packed
-    names = ("place", "is_located", *("nodata", "scale", "offset") * is_plain)
+        told, mask = _described(picture, file, 1), _mask(path, file)
+    if mask is not None and picture.alpha is None and set(picture.axes) <= set("yxc"):
+        inside = Picture(mask > 0, "cyx").arranged(picture.axes).values
+        picture = replace(picture, alpha=inside * opaque(picture.values.dtype))
+    names = ["place", "is_located"]
+    # GDAL speaks of the stored numbers.
+    if picture.is_as_stored and not (picture.is_packed or picture.bits):
+        names += ["scale", "offset", "unit", *["nodata"] * (picture.alpha is None)]
     steps = {**picture.steps, **told.steps}
     return replace(picture, steps=steps, **{name: getattr(told, name) for name in names})
 
 
+def _fetch(path: Path, method: str, window: tuple[slice, ...]) -> Array:
+    with opened(path) as file:
+        bands, area = file.indexes[window[0]], Window.from_slices(*window[1:])
+        return np.asarray(getattr(file, method)(bands, window=area))
+
+
+def _has_mask(file: Any) -> bool:
+    """Tell GDAL's own mask from one that it derives from alpha or a no-data value."""
+    return bool(file.mask_flag_enums[0] == [MaskFlags.per_dataset])
+
+
+def _mask(path: Path, file: Any) -> Any:
+    fetch = partial(_fetch, path, "read_masks")
+    return load(path, fetch, (1, *file.shape), np.uint8) if _has_mask(file) else None
+
+
 def _described(picture: Picture, file: Any, count: int) -> Picture:
-    unit = "" if not file.crs else "degree" if file.crs.is_geographic else file.crs.linear_units
     scale, offset = (
         np.reshape(each[:count], (-1, 1, 1)) if len(set(each[:count])) > 1 else each[0]
         for each in (file.scales, file.offsets)
     )
-    is_placed = not file.transform.is_identity
-    return replace(
+    picture = replace(
         picture,
         nodata=picture.nodata if file.nodata is None else (file.nodata,),
+        is_colour=ColorInterp.red in file.colorinterp,
         scale=scale,
         offset=offset,
-        unit=file.units[0] or "" if len(set(file.units[:count])) == 1 else "",
+        unit=(file.units[0] or "") if len(set(file.units[:count])) == 1 else "",
         channels=tuple(name or "" for name in file.descriptions[:count]),
-        steps={a: (size, unit) for a, size in zip("xy", file.res, strict=True) if is_placed},
-        place=Place(file.crs and file.crs.to_wkt(), file.transform.to_gdal())
-        if is_placed
-        else None,
         is_located=bool(file.gcps[0] or file.rpcs),
     )
+    if file.transform.is_identity:
+        return picture
+    unit = "" if not file.crs else "degree" if file.crs.is_geographic else file.crs.linear_units
+    place = Place(file.crs.to_wkt() if file.crs else None, file.transform.to_gdal())
+    return replace(picture, steps={"x": (file.res[0], unit), "y": (file.res[1], unit)}, place=place)
 
 
 def _native(path: Path, file: Any) -> Native:
     structure = file.tags(ns="IMAGE_STRUCTURE") | file.tags(1, ns="IMAGE_STRUCTURE")
     with path.open("rb") as content:
         tiff = ifd.Directories(content)
-        tags = tiff.read(next(tiff.offsets()), (ifd.LAYOUT - {34675}) | ifd.IMMOVABLE | {*GEO_TAGS})
-    profile = dict(file.profile) | {"endianness": "little" if tiff.order == "<" else "big"}
-    profile |= {"gcps": file.gcps[0], "crs": file.gcps[1] or rasterio.CRS()} if file.gcps[0] else {}
-    profile |= {"rpcs": file.rpcs} if file.rpcs else {}
-    profile |= {
-        key.lower(): int(structure[key]) for key in ("PREDICTOR", "NBITS") if key in structure
+        tags = tiff.read(next(tiff.offsets()), _OWN_TAGS)
+    options = {
+        "endianness": "little" if tiff.order == "<" else "big",
+        "bigtiff": "yes" if tiff.is_big else "if_safer",
+        "predictor": int(structure.get("PREDICTOR", 0)),
+        "nbits": int(structure.get("NBITS", 0)) if file.dtypes[0].startswith("uint") else None,
+        "photometric": "MINISWHITE" in structure and "miniswhite",
+        "gcps": file.gcps[0],
+        "rpcs": file.rpcs,
     }
-    profile |= {"photometric": "miniswhite"} if "MINISWHITE" in structure else {}
-    profile |= {"bigtiff": "yes"} if tiff.is_big else {}
-    if profile["transform"].is_identity:
+    profile = dict(file.profile) | {key: value for key, value in options.items() if value}
+    if file.gcps[0]:
+        profile["crs"] = file.gcps[1] or rasterio.CRS()
+    if file.transform.is_identity:
         del profile["transform"]
+    metadata = {
+        (band, domain): file.tags(band, domain)
+        for band in range(file.count + 1)
+        for domain in (None, *file.tag_namespaces(band))
+        if domain is None or not domain.startswith(_DERIVED)
+    }
     return Native(
         profile,
-        {
-            (band, domain): file.tags(band, domain)
-            for band in range(file.count + 1)
-            for domain in (None, *file.tag_namespaces(band))
-            if domain is None or not domain.startswith(_DERIVED)
-        },
-        {name: getattr(file, name) for name in ("colorinterp", "descriptions", "units")},
-        file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else None,
-        file.overviews(1),
-        file.mask_flag_enums[0] == [MaskFlags.per_dataset],
-        structure.get("LAYOUT") == "COG",
-        [tags],
+        metadata,
+        bands={name: getattr(file, name) for name in ("colorinterp", "descriptions", "units")},
+        colormap=file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else None,
+        overviews=file.overviews(1),
+        has_mask=_has_mask(file),
+        is_cloud_optimised=structure.get("LAYOUT") == "COG",
+        tags=[tags],
     )
 
 
@@ -157,16 +183,9 @@ def _is_picture(picture: Picture, colormap: dict[int, tuple[int, ...]]) -> bool:
 
     A quantity has a scale or a unit, or more than 8 bits, or its table is a ramp.
     """
-    if (
-        picture.is_packed
-        or picture.unit
-        or picture.values.dtype != np.uint8
-        or picture.size("c") > 1
-    ):
+    if picture.is_packed or picture.unit or picture.values.dtype != np.uint8:
         return False
-    colours = np.array(
-        [colour[:3] for i, colour in colormap.items() if i not in picture.nodata], float
-    )
+    colours = np.array([rgba[:3] for i, rgba in colormap.items() if i not in picture.nodata], float)
     # GDAL fills a short table up with black.
     colours = colours[: max(np.flatnonzero(colours.any(axis=1)), default=0) + 1]
     if len(colours) <= 2:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
-import tifffile
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
@@ -17,9 +16,10 @@ from mrfkit.containers.labelled import still_true
 from mrfkit.files import ifd
 from mrfkit.files.geotiff.reading import Native, opened
 from mrfkit.files.lazy import slabs
-from mrfkit.files.picture import Picture, Place
+from mrfkit.files.picture import Picture
 from mrfkit.files.sidecars import AUX
 from mrfkit.files.tiff.layout import tags_of
+from mrfkit.files.tiff.opening import alone
 
 _LOSSLESS = (None, "deflate", "lzw", "zstd", "packbits", "lzma")
 _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -55,7 +55,7 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
 
 
 def _cloud_options(native: Native) -> dict[str, Any]:
-    profile = {"compress": "none"} | native.profile
+    profile: dict[str, Any] = {"compress": "none"} | native.profile
     return {key: profile[key] for key in ("compress", "bigtiff", "nbits") if key in profile} | {
         "blocksize": profile.get("blockxsize", 512),
         "predictor": "yes" if profile.get("predictor", 1) > 1 else "no",
@@ -68,7 +68,7 @@ def _amended(picture: Picture) -> Picture:
     """Drop what no longer holds of the input's description, and any lossy compression."""
     native = picture.native
     is_colour = native.bands.get("colorinterp", ())[:3] == _COLOURS
-    profile = {"bigtiff": "if_safer", "photometric": "minisblack"} | native.profile
+    profile = {"photometric": "minisblack"} | native.profile
     profile |= {"photometric": "rgb"} if is_colour else {}
     if profile.get("compress") not in _LOSSLESS or picture.n_classes:
         profile["compress"] = "deflate"
@@ -94,7 +94,7 @@ def _adopted(picture: Picture) -> Picture:
         a, b, c, d, e, f = transform[:6]
         transform = rasterio.Affine(a, b, c, d, -e, f + e * picture.size("y"))
     # GDAL would take any three or four bands of bytes for colour.
-    is_colour = picture.axes.endswith("c") and picture.size("c") == 3 and not picture.coordinates
+    is_colour = picture.axes.endswith("c") and picture.size("c") == 3 and picture.is_colour
     profile = {
         "crs": place.crs,
         "transform": transform,
@@ -104,14 +104,11 @@ def _adopted(picture: Picture) -> Picture:
     profile |= {"tiled": True, "blockysize": 256, "blockxsize": 256}
     profile |= {"photometric": "rgb" if is_colour else "minisblack"}
     profile |= {"alpha": "yes"} if picture.alpha is not None else {}
-    count = max(picture.size(axis) for axis in "cntz") + (picture.alpha is not None)
-    bands = {
-        "units": [picture.unit] * count,
-        "descriptions": (*picture.channels, *[""] * count)[:count],
-    }
-    return replace(
-        picture, place=Place(place.crs, transform.to_gdal()), native=Native(profile, bands=bands)
-    )
+    count, spare = max(picture.size(axis) for axis in "cntz"), [""] * (picture.alpha is not None)
+    bands = {"units": [picture.unit] * count + spare}
+    if len(picture.channels) == count:
+        bands["descriptions"] = [*picture.channels, *spare]
+    return replace(picture, native=Native(profile, bands=bands))
 
 
 def _bands(picture: Picture, native: Native) -> Any:
@@ -175,7 +172,7 @@ def _checks(path: Path, picture: Picture, native: Native) -> Iterator[bool]:
             yield np.array_equal(file.read(window=window), slab, equal_nan=True)
             yield mask is None or np.array_equal(file.read_masks(1, window=window) > 0, mask)
     # GDAL reads zeros where a block of an overview is missing.
-    with tifffile.TiffFile(path) as tiff:
+    with alone(path) as tiff:
         yield len(tiff.pages) == (1 + len(native.overviews)) * (1 + native.has_mask)
         for page in (page.aspage() for page in tiff.pages[1:]):
             yield max(np.add(page.dataoffsets, page.databytecounts)) <= tiff.filehandle.size

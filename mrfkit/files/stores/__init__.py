@@ -5,48 +5,58 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrfkit.files import cf
+from mrfkit.files.formats import PLACE, ZARR
 from mrfkit.files.lazy import Request
 from mrfkit.files.picture import Picture
-from mrfkit.files.stores import ngff, nodes
-from mrfkit.files.stores.nodes import check, is_store
+from mrfkit.files.stores import ngff, nodes, writing
+from mrfkit.files.stores.ngff.multiscales import Multiscale
+from mrfkit.files.stores.nodes import is_store
+from mrfkit.files.stores.writing import check
 
-__all__ = ["check", "is_store", "parts", "read", "write"]
+__all__ = ["check", "is_store", "left_out", "parts", "read", "write"]
 
 
 def read(path: Path, request: Request) -> list[Picture]:
     if not is_store(path):
         told = "a folder without a Zarr group or array" if path.is_dir() else "not a folder"
         raise ValueError(f"it is {told}. Name the files to work on, and unpack a zipped store.")
-    groups, parent = nodes.groups(path), path.resolve().parent
+    groups = nodes.groups(path)
     if any(map(ngff.is_image, groups.values())):
-        pictures = ngff.read(path, groups, request)
-    elif groups:
-        pictures = cf.read(path, nodes.dataset(path, groups), request)
-    else:  # An array's coordinates are in the groups around it.
-        root = next(p for p in (path.resolve(), *path.resolve().parents) if not is_store(p.parent))
-        name = path.resolve().relative_to(root).as_posix().removeprefix(".")
-        dataset = nodes.dataset(root, [p.as_posix() for p in Path(name).parents])
-        dataset.variables[name] = nodes.variable(path)
-        pictures = [replace(cf.picture_of(path, dataset, name, request), is_spacing_fixed=True)]
-    left_out = ("the rest of the store that it lies in",) * is_store(parent)
-    return [replace(picture, left_out=left_out) for picture in pictures]
+        return ngff.read(path, groups, request)
+    if groups:
+        return cf.read(path, nodes.dataset(path, groups, is_strict=not request.names), request)
+    return [_array(path.resolve(), request)]
 
 
 def parts(path: Path) -> list[Path]:
-    """List the nodes that are links, and so may lie anywhere."""
-    return [
-        child
-        for name in nodes.groups(path)
-        for child in (path / name).iterdir()
-        if child.is_symlink()
-    ]
+    """List the members that are links, and so may lie anywhere."""
+    members = (member for name in nodes.groups(path) for member in (path / name).iterdir())
+    return [member for member in members if member.is_symlink()]
+
+
+def left_out(picture: Picture, is_in_place: bool) -> list[str]:
+    if picture.format != ZARR.name:
+        return cf.left_behind(picture)
+    is_uprooted = not (picture.name or is_in_place) and (picture.place or picture.is_located)
+    return [PLACE] if is_uprooted else writing.left_out(picture, is_in_place)
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
     first = pictures[0]
-    with nodes.writing():
-        if first.format != "Zarr" or first.source is None:
-            nodes.create(path, cf.converted(pictures))
-        else:
-            new = cf.replacements(pictures)
-            nodes.copy(first.source, path, new if first.name else {"": new[first.native.name]})
+    if first.format != ZARR.name or first.source is None:
+        writing.create(path, cf.converted(pictures))
+    else:
+        new = cf.replacements(pictures)
+        writing.copy(first.source, path, new if first.name else {"": new[first.native.name]}, {})
+
+
+def _array(path: Path, request: Request) -> Picture:
+    """Read one array. Its coordinates are in the groups around it."""
+    root = next(each for each in (path, *path.parents) if not is_store(each.parent))
+    name = path.relative_to(root)
+    dataset = nodes.dataset(root, {above.as_posix(): {} for above in name.parents}, is_strict=False)
+    dataset.variables[name.as_posix()] = nodes.variable(path)
+    picture = replace(cf.picture_of(path, dataset, name.as_posix(), request), is_spacing_fixed=True)
+    around = nodes.attributes(path.parent) if name.parents else {}
+    is_level = "?" in picture.axes and ngff.is_image(around)
+    return replace(picture, axes=Multiscale.all_of(around)[0].letters) if is_level else picture

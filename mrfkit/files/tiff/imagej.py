@@ -23,26 +23,23 @@ _CURVES: dict[int, Callable[..., Any]] = {
     11: lambda x, a, b, c: a * np.exp(-b * x) + c,
     12: lambda x, a, b, c, d: a + (b - a) * np.exp(-((x - c) ** 2) / (2 * d**2)),
     13: lambda x, a, b, c: a * (1 - np.exp(-b * x)) + c,
-    21: lambda x: np.log10(255 / np.maximum(255 - x, 0.5)),  # Optical density.
+    21: lambda x: np.log10(255 / np.maximum(x, 0.5)),
 }
+_OPTICAL_DENSITY = 21
 _CALIBRATION = r"cf|c\d|min|max|Ranges"
 _DISPLAY = r"vunit|LUTs|Labels|mode"
 
 
-def described(picture: Picture, metadata: dict[str, Any]) -> Picture:
+def described(picture: Picture, metadata: dict[str, Any], is_inverted: bool) -> Picture:
     """Add the voxel size, and apply the calibration."""
-    unit = metadata.get("unit", "")
-    # ImageJ does not write a size of 1, nor a unit that is that of x.
-    sizes = {a: picture.steps.get(a, (1,))[0] for a in "xy"} | {
-        "z": abs(metadata.get("spacing", 1))
-    }
-    steps = {a: (n, _unescaped(metadata.get(f"{a}unit", unit))) for a, n in sizes.items()}
-    if not (unit or "spacing" in metadata or "z" in picture.axes):
-        steps = dict(picture.steps)
-    picture, dtype = (
-        replace(picture, steps=steps, unit=_unescaped(metadata.get("vunit", ""))),
-        picture.values.dtype,
-    )
+    unit, dtype = metadata.get("unit", ""), picture.values.dtype
+    picture = replace(picture, unit=_unescaped(metadata.get("vunit", "")))
+    if unit or "spacing" in metadata or "z" in picture.axes:
+        # ImageJ does not write a size of 1, nor a unit that is that of x.
+        sizes = {"x": 1, "y": 1, "z": abs(metadata.get("spacing", 1))}
+        sizes |= {axis: size for axis, (size, _) in picture.steps.items()}
+        steps = {a: (n, _unescaped(metadata.get(f"{a}unit", unit))) for a, n in sizes.items()}
+        picture = replace(picture, steps=steps)
     if "cf" not in metadata or dtype.kind not in "iu" or dtype.itemsize > 2 or "S" in picture.dims:
         return picture
     function, least = metadata["cf"], int(np.iinfo(dtype).min)
@@ -51,8 +48,11 @@ def described(picture: Picture, metadata: dict[str, Any]) -> Picture:
         return replace(picture, scale=terms[1], offset=terms[0] - least * terms[1])
     if function not in _CURVES:
         raise ValueError(f"mrfkit does not know its calibration function, number {function}.")
+    stored = np.arange(256.0**dtype.itemsize)
+    # A density is that of the grey which is shown.
+    stored = stored[::-1] if function == _OPTICAL_DENSITY and is_inverted else stored
     with np.errstate(all="ignore"):
-        table = _CURVES[function](np.arange(256.0**dtype.itemsize), *terms).astype(np.float32)
+        table = _CURVES[function](stored, *terms).astype(np.float32)
     values = by_chunk(lambda part: table[part.astype(int) - least], picture.values, np.float32)
     return replace(picture, values=values, is_as_stored=False)
 

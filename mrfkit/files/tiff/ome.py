@@ -22,24 +22,20 @@ def check(picture: Picture) -> None:
 
 
 def write(path: Path, pictures: Sequence[Picture]) -> None:
-    first, original = pictures[0], None
-    if first.format == OME_TIFF.name and first.source:
-        original, done = (
-            first.native.ome_xml,
-            {picture.native.index: picture for picture in pictures},
-        )
-        others = (
-            reading.read(first.source, Request(sys.maxsize))
-            if first.native.count > len(done)
-            else pictures
-        )
-        pictures = [done.get(picture.native.index, picture) for picture in others]
+    source, original = pictures[0].source, getattr(pictures[0].native, "ome_xml", None)
+    if source and original and len(pictures) < len(omexml.images(original)):
+        done = {picture.native.index: picture for picture in pictures}
+        pictures = [done.get(p.native.index, p) for p in reading.read(source, Request(sys.maxsize))]
     notes = [_note(picture) for picture in pictures]
     pictures = [layout.laid_out(picture, is_ome=True) for picture in pictures]
     grafts = writing.write_pages(path, pictures)
-    tifffile.tiffcomment(
-        path, omexml.completed(str(tifffile.tiffcomment(path)), original, pictures, notes)
+    written = str(tifffile.tiffcomment(path))
+    xml = (
+        omexml.grafted(original, written, pictures)
+        if original
+        else omexml.named(written, pictures, notes)
     )
+    tifffile.tiffcomment(path, xml)
     ifd.graft(path, *grafts)
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
 
 from mrfkit.files import sidecars
@@ -18,14 +19,14 @@ GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path, **options: Any) -> Iterator[Any]:
     """Open a file, under the metadata of its set if it is part of one."""
     others, is_companion = parts(path), path.name.lower().endswith(COMPANION)
     if missing := [part.name for part in others if not part.exists()]:
         raise ValueError(f"it is one of a set of files, of which {missing[0]} is missing.")
     is_apart = others and omexml.master(_xml(path))
     xml = _xml(path) if is_companion else _xml(others[0]) if is_apart else None
-    with _alone(others[0] if is_companion else path, omexml=xml) as file:
+    with alone(others[0] if is_companion else path, omexml=xml, **options) as file:
         yield file
 
 
@@ -43,7 +44,7 @@ def is_georeferenced(path: Path) -> bool:
     """Tell whether a file is for GDAL to read, which knows nothing of stacks."""
     if path.name.lower().endswith(COMPANION):
         return False
-    with _alone(path) as file:
+    with alone(path) as file:
         is_tagged = any(code in file.pages.first.tags for code in GEO_TAGS)
         others = [page.keyframe for page in islice(file.pages, 1, 2)]
         is_plane = not (file.is_ome or file.is_imagej) and all(p.is_reduced for p in others)
@@ -53,13 +54,13 @@ def is_georeferenced(path: Path) -> bool:
 def _xml(path: Path) -> str | None:
     if path.suffix.lower() in (".ome", ".xml"):
         return omexml.text_of(path)
-    with _alone(path) as file:
+    with alone(path) as file:
         xml: str | None = file.ome_metadata
     return xml
 
 
 @contextmanager
-def _alone(path: Path, **options: Any) -> Iterator[Any]:
+def alone(path: Path, **options: Any) -> Iterator[Any]:
     """Open one file, and refuse it if tifffile could find only a part."""
     complaints: list[str] = []
 
@@ -77,6 +78,12 @@ def _alone(path: Path, **options: Any) -> Iterator[Any]:
         with tifffile.TiffFile(path, is_mmstack=False, **options) as file:
             if not file.pages:
                 raise ValueError("it is truncated, or has no pages.")
+            first = file.pages.first
+            if (
+                max(np.add(first.dataoffsets, first.databytecounts), default=0)
+                > file.filehandle.size
+            ):
+                raise ValueError("it is truncated.")
             yield file
     finally:
         tifffile.logger().removeFilter(note)

@@ -17,7 +17,8 @@ from mrfkit.files import ifd, lazy
 from mrfkit.files.picture import Picture
 from mrfkit.files.pyramid import shrunk
 from mrfkit.files.tiff import layout
-from mrfkit.files.tiff.reading import NODATA_TAG, inverted
+from mrfkit.files.tiff.colours import inverted
+from mrfkit.files.tiff.native import NODATA_TAG
 
 _TILE = (256, 256)
 _WIDTH, _BITS, _PHOTOMETRIC = 256, 258, 262
@@ -36,95 +37,80 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
 
 def write_pages(path: Path, pictures: Sequence[Picture]) -> tuple[Tags, Tags]:
     """Write pictures that are laid out. Return the tags that each page is yet to get and change."""
-    kind, size = pictures[0].native.file, sum(picture.values.nbytes for picture in pictures)
-    is_big = size > 2**31 or path.suffix.lower() in (".btf", ".tf8")
+    kind, size = dict(pictures[0].native.file), sum(picture.values.nbytes for picture in pictures)
+    if (size > 2**31 or path.suffix.lower() in (".btf", ".tf8")) and not kind["imagej"]:
+        kind["bigtiff"] = True
     extras: Tags = []
     changes: Tags = []
-    with (
-        Checked(path) as file,
-        tifffile.TiffWriter(
-            file, **kind | ({"bigtiff": True} if is_big and not kind["imagej"] else {})
-        ) as writer,
-    ):
+    with Checked(path) as file, tifffile.TiffWriter(file, **kind) as writer:
         for picture in pictures:
-            count, tags = _count(picture), layout.tags_of(picture)
-            total = count * (1 + len(picture.native.levels) * (not picture.native.is_nested))
-            tags = tags if len(tags) == count else tags[:1]
-            extras += tags + [[]] * (total - len(tags))
-            changes += [_write_series(writer, picture)] * count + [[]] * (total - count)
+            sides = zip(picture.values.shape, picture.dims, strict=True)
+            count, tags = (
+                math.prod(n for n, dim in sides if dim not in "YXS"),
+                layout.tags_of(picture),
+            )
+            levels = 0 if picture.native.is_nested else len(picture.native.levels)
+            previews: Tags = [[] for _ in range(count * levels)]
+            extras += (tags if len(tags) == count else tags[:1] + [[]] * (count - 1)) + previews
+            changes += [_write_image(writer, picture)] * count + previews
     return extras, changes
 
 
-def _count(picture: Picture) -> int:
-    return math.prod(
-        n for n, dim in zip(picture.values.shape, picture.dims, strict=True) if dim not in "YXS"
-    )
-
-
-def _write_series(writer: Any, picture: Picture) -> list[ifd.Tag]:
-    native, options = picture.native, dict(picture.native.page)
-    has_alpha, picture = (
-        picture.alpha is not None,
-        inverted(picture) if native.is_inverted else picture,
-    )
-    picture = picture.with_alpha_joined()
+def _write_image(writer: Any, picture: Picture) -> list[ifd.Tag]:
+    """Write an image and its levels. Return the tags that tifffile could not set."""
+    native, has_alpha = picture.native, picture.alpha is not None
+    picture = (inverted(picture) if native.is_inverted else picture).with_alpha_joined()
     letters, shape = "".join(dim or "S" for dim in picture.dims), picture.values.shape
-    # ImageJ's inverting look-up table is a photometric interpretation that tifffile will not write.
-    is_negative = options.get("photometric") == PHOTOMETRIC.MINISWHITE and native.file["imagej"]
-    changes = [ifd.Tag.of(_PHOTOMETRIC, 0)] * is_negative
-    options |= _samples(options, shape, letters, has_alpha) | {"software": False}
-    is_described = "description" in options and "metadata" not in options
-    options["metadata"] = None if is_described else options.get("metadata", {}) | {"axes": letters}
-    if (mark := picture.mark) is not None:
-        options["extratags"] = [(NODATA_TAG, "s", 0, f"{float(mark):.17g}", False)]
-    is_large = math.prod(shape[letters.index("Y") :]) > 16 * lazy.CHUNK
-    if is_large and options["compression"] != COMPRESSION.NONE and not native.file["imagej"]:
-        options["tile"] = options.get("tile") or _TILE
-    is_plain = not (native.file["ome"] or native.file["imagej"] or native.levels or "S" in letters)
-    values = picture.values
-    if picture.bits == 1 and "S" not in letters and not native.levels:
+    values, options, changes = picture.values, _options(picture, letters, has_alpha), []
+    if native.file["imagej"] and options["photometric"] == PHOTOMETRIC.MINISWHITE:
+        changes.append(ifd.Tag.of(_PHOTOMETRIC, 0))  # An inverting look-up table.
+    depth = None if "S" in letters or native.levels else picture.bits or native.depth
+    if depth == 1:
         values, options["predictor"] = picture.quantised().astype(bool), False
-    elif is_plain and (depth := picture.bits or native.depth):
+    elif depth and not (native.file["ome"] or native.file["imagej"]):
         values = _packed(picture.quantised() if picture.bits else values, depth)
         changes += [ifd.Tag.of(_WIDTH, shape[-1]), ifd.Tag.of(_BITS, depth)]
-        description = options.get("description") or json.dumps(
-            {"shape": shape} | options["metadata"]
+        options.setdefault(
+            "description", json.dumps({"shape": shape} | (options["metadata"] or {}))
         )
-        options |= {"description": description, "metadata": None, "predictor": False, "tile": None}
+        options |= {"metadata": None, "predictor": False, "tile": None}
     nested = len(native.levels) if native.is_nested and native.levels else None
-    _write(
-        writer, values, letters, options | {"iccprofile": picture.icc_profile, "subifds": nested}
-    )
+    _write(writer, values, letters, options | {"subifds": nested})
+    options |= {"subfiletype": 1, "metadata": None, "description": None}
+    options |= {"resolution": None, "resolutionunit": None}
     for rows, columns in native.levels:
-        sides = tuple(
-            {"Y": rows, "X": columns}.get(a, n) for a, n in zip(letters, shape, strict=True)
-        )
-        level = {
-            k: v
-            for k, v in options.items()
-            if k not in ("description", "resolution", "resolutionunit")
-        }
-        _write(
-            writer, shrunk(picture, sides), letters, level | {"subfiletype": 1, "metadata": None}
-        )
+        level = (*shape[: letters.index("Y")], rows, columns, *shape[letters.index("X") + 1 :])
+        _write(writer, shrunk(picture, level), letters, options)
     return changes
 
 
+def _options(picture: Picture, letters: str, has_alpha: bool) -> dict[str, Any]:
+    page, shape = picture.native.page, picture.values.shape
+    options = page | _samples(page, shape, letters, has_alpha)
+    options |= {"software": False, "iccprofile": picture.icc_profile}
+    is_described = "description" in page and "metadata" not in page
+    options["metadata"] = None if is_described else page.get("metadata", {}) | {"axes": letters}
+    if picture.mark is not None:
+        options["extratags"] = [(NODATA_TAG, "s", 0, f"{float(picture.mark):.17g}", False)]
+    # Strips are compressed a whole page at a time, which would not fit in memory.
+    is_large = math.prod(shape[letters.index("Y") :]) > 16 * lazy.CHUNK
+    if is_large and page["compression"] != COMPRESSION.NONE and not picture.native.file["imagej"]:
+        options["tile"] = page.get("tile") or _TILE
+    return dict(options)
+
+
 def _samples(
-    options: dict[str, Any], shape: tuple[int, ...], letters: str, has_alpha: bool
+    page: dict[str, Any], shape: tuple[int, ...], letters: str, has_alpha: bool
 ) -> dict[str, Any]:
     """Say how the samples of a pixel are to be shown."""
-    count, photometric = (
-        shape[letters.index("S")] if "S" in letters else 1,
-        options.get("photometric"),
-    )
-    is_grey = photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
+    count = shape[letters.index("S")] if "S" in letters else 1
+    is_grey = page.get("photometric") in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
     colours = 3 if count - has_alpha >= 3 and not is_grey else 1
-    extra = list(options.get("extrasamples", ()))
+    extra = list(page.get("extrasamples", ()))
     if len(extra) != count - colours:
         extra = [EXTRASAMPLE.UNSPECIFIED] * (count - colours)
     extra[-1:] = [EXTRASAMPLE.UNASSALPHA] if has_alpha else extra[-1:]
-    grey = photometric if is_grey else "minisblack" if options.get("colormap") is None else None
+    grey = page["photometric"] if is_grey else None if "colormap" in page else "minisblack"
     return {
         "photometric": "rgb" if colours == 3 else grey,
         "planarconfig": None if count == 1 else "contig" if letters[-1] == "S" else "separate",
