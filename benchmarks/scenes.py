@@ -8,9 +8,11 @@ import time
 from pathlib import Path
 
 import dask.array as da
+import netCDF4
 import numpy as np
 import rasterio
 import tifffile
+import zarr
 from common import binary, grey, main, noisy, report
 from scipy import ndimage
 
@@ -32,21 +34,41 @@ def write_scene(path, picture, sigma):
         ):
             for i, values in enumerate(bands):
                 file.write(values, 1, window=rasterio.windows.Window(0, 256 * i, SIDE, 256))
+    elif path.suffix == ".nc":
+        with netCDF4.Dataset(path, "w") as file:
+            dims = [file.createDimension(dim, SIDE) for dim in "yx"]
+            variable = file.createVariable("scene", "f4", dims, chunksizes=(512, 512))
+            for i, values in enumerate(bands):
+                variable[256 * i : 256 * (i + 1)] = values
+    elif path.suffix == ".zarr":
+        write_pyramid(path, bands)
     else:
         tiles = (values[:, left : left + 256] for values in bands for left in range(0, SIDE, 256))
         tifffile.imwrite(path, tiles, shape=(SIDE, SIDE), dtype="float32", tile=(256, 256))
 
 
+def write_pyramid(path, bands, count=4):
+    """Write OME-Zarr in shards. The coarser levels stay empty, since they are not read."""
+    axes = [{"name": axis, "type": "space"} for axis in "yx"]
+    scales = [[{"type": "scale", "scale": [2**k] * 2}] for k in range(count)]
+    levels = [{"path": str(k), "coordinateTransformations": s} for k, s in enumerate(scales)]
+    described = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": levels}]}
+    group = zarr.create_group(path, attributes={"ome": described})
+    storage = {"dtype": "f4", "chunks": (512, 512), "shards": (2048, 2048)}
+    for k in range(count):
+        group.create_array(str(k), shape=(SIDE >> k,) * 2, dimension_names=("y", "x"), **storage)
+    for i, values in enumerate(bands):
+        group["0"][256 * i : 256 * (i + 1)] = values
+
+
 def large(data):
     """A 16,384² scene of float32 (1 GB), file to file."""
-    jobs = [
-        ("segment", "plain.tif", 100 * binary(data / "figures/scotland.png"), 100),
-        ("segment", "geo.tif", 100 * binary(data / "figures/scotland.png"), 100),
-        ("restore", "geo.tif", grey(data / "figures/macaws.png"), 25),
-    ]
+    labels = 100 * binary(data / "figures/scotland.png")
+    jobs = [("segment", name, labels, 100) for name in ("plain.tif", "geo.tif", "a.nc", "a.zarr")]
+    jobs.append(("restore", "geo.tif", grey(data / "figures/macaws.png"), 25))
     for command, name, picture, sigma in jobs:
         with tempfile.TemporaryDirectory() as folder:
-            source, target = Path(folder) / name, Path(folder) / "out.tif"
+            source, target = Path(folder) / name, Path(folder) / f"out-{name}"
             write_scene(source, picture, sigma)
             start, call = time.perf_counter(), [sys.executable, "-m", "mrfkit", command]
             process = subprocess.Popen([*call, source, target], stdout=subprocess.DEVNULL)

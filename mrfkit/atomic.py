@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -31,33 +30,31 @@ class Checked(io.BufferedRandom):
 
 
 @contextmanager
-def scratch_beside(path: Path) -> Iterator[Path]:
-    """Give a hidden folder on the same disk as the file, which is gone after the block."""
-    folder = Path(tempfile.mkdtemp(dir=real(path).parent, prefix=".mrfkit-"))
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """Give a hidden folder on the same disk, which is gone after the block."""
+    scratch = tempfile.TemporaryDirectory(dir=folder, prefix=".mrfkit-")
     try:
-        yield folder
+        with scratch as name:
+            yield Path(name)
     finally:
-        try:
-            shutil.rmtree(folder)
-        finally:  # An interrupt may have come during the first attempt.
-            shutil.rmtree(folder, ignore_errors=True)
+        scratch.cleanup()  # An interrupt may have come during the first attempt.
 
 
 class Drafts(ExitStack):
     """Files that replace their targets together if the `with` block succeeds, and else not at all.
 
-    A target keeps its mode and owner. If it is a link, what it points to is replaced.
+    A target keeps its mode and owner. If it is a link that is followed, it stays one.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self._drafts: dict[Path, Path] = {}
 
-    def of(self, target: Path) -> Path:
+    def of(self, target: Path, follow: bool = True) -> Path:
         """Give a path of the same name to write to. If nothing is written, the target goes."""
-        place = real(target)
+        place = real(target) if follow else real(target.parent) / target.name
         if place not in self._drafts:
-            self._drafts[place] = self.enter_context(scratch_beside(place)) / target.name
+            self._drafts[place] = self.enter_context(scratch_in(place.parent)) / target.name
         return self._drafts[place]
 
     def __exit__(self, kind: object, *rest: object) -> None:
@@ -72,13 +69,15 @@ class Drafts(ExitStack):
 
     def _commit(self) -> None:
         for target, draft in self._drafts.items():
+            if target.is_dir() and not draft.is_dir():
+                raise IsADirectoryError(f"{target} is a folder, and will not be replaced.")
             for path in [draft, *draft.rglob("*")] if draft.exists() else []:
                 _settle(path, like=target / path.relative_to(draft))
         # The first is the main file. It goes last, so that one rename completes the change.
         moves = list(self._drafts.items())[::-1]
         with ExitStack() as undo:
             for target, draft in moves:
-                is_last_step = target == moves[-1][0] and draft.is_file() and not target.is_dir()
+                is_last_step = target == moves[-1][0] and draft.is_file()
                 if target.exists() and not is_last_step:
                     _move(target, draft.with_name(f".{len(draft.name)}.old"), undo)
                 if is_last_step:

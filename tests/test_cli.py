@@ -113,7 +113,7 @@ def test_refusals_name_the_cause_and_write_nothing(folder, monkeypatch):
         ("restore in.png out.png --set fill_missing=never", "must be True or False"),
         ("restore in.png out.png --set n_jobs=1.5", "must be an integer"),
         ("restore in.png out.png --set axes=zyx", "does not fit its shape"),
-        ("restore in.png out.png --spacing 2,1kg", "perhaps a length"),
+        ("restore in.png out.png --spacing 2,1kg", "may end in a length"),
         ("restore in.png out.png --prior NSHP(mean=dark)", "cannot be text"),
         ("segment in.png out.png --set prior.beta=yes", "not a switch"),
         ("segment in.png out.jpg", "cannot hold these labels"),

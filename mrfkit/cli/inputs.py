@@ -41,17 +41,16 @@ def insides(pictures: list[Picture], options: dict[str, Any]) -> list[Any]:
 def live_bands(picture: Picture, inside: Any) -> list[int]:
     """List the bands that have any data. Most images show it in their first slab."""
     data, count = picture.data(inside), picture.size("c")
-    found = np.full(count, data.dtype.kind != "f")
-    others = tuple(i for i, axis in enumerate(picture.axes) if axis != "c")
-    unit = tuple(
-        count if axis == "c" else side
-        for axis, side in zip(picture.axes, getattr(data, "chunksize", data.shape), strict=True)
-    )
-    for _, slab in () if found.all() else slabs(data, unit):
-        found |= ~np.isnan(slab).all(axis=others)
-        if found.all():
-            break
-    return [i for i in range(count) if found[i]]
+    if data.dtype.kind != "f":
+        return list(range(count))
+    data = np.moveaxis(data, picture.axes.index("c"), 0) if "c" in picture.axes else data[None]
+    found, chunk = np.zeros(count, bool), getattr(data, "chunksize", data.shape)
+    for bands in (slice(first, first + chunk[0]) for first in range(0, count, chunk[0])):
+        for _, slab in slabs(data[bands], chunk):
+            found[bands] |= ~np.isnan(slab).reshape(len(slab), -1).all(axis=1)
+            if found[bands].all():
+                break
+    return [band for band in range(count) if found[band]]
 
 
 def _amended(picture: Picture, options: dict[str, Any]) -> Picture:

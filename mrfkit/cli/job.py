@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from mrfkit import files
-from mrfkit.atomic import Drafts, scratch_beside
+from mrfkit.atomic import Drafts, real, scratch_in
 from mrfkit.cli import figure, inputs, report
 from mrfkit.cli.plan import Task
 from mrfkit.cli.workers import Workers, status
@@ -53,7 +53,7 @@ class Job:
                 drawn = figure.draw(kind, model, data[0], report.printable(name or source.name))
             fits.append(({"variable": name} if name else {}) | report.estimates(model))
 
-        with _writing(target), scratch_beside(target) as folder, Drafts() as drafts:
+        with _writing(target), scratch_in(real(target).parent) as folder, Drafts() as drafts:
             done = [self._computed(p, folder / str(i), source.name) for i, p in enumerate(results)]
             with status(f"writing {target.name}"):
                 files.write(target, done, drafts)

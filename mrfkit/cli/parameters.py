@@ -38,11 +38,9 @@ def configure(model: Any, options: dict[str, Any]) -> dict[str, Any]:
         "n_jobs": options["jobs"],
         "axes": options["axes"],
     }
-    sizes, unit = re.fullmatch(r"(.*?)\s*([^\W\d]*)", options["spacing"] or "").groups()  # type: ignore[union-attr]
+    sizes, unit, *_ = *re.split(r"([^\W\d]+)$", options["spacing"] or ""), ""
     if unit and not metres(unit):
-        raise ValueError(
-            f"--spacing takes numbers and perhaps a length, such as 2,1,1um; got {unit!r}."
-        )
+        raise ValueError(f"--spacing may end in a length, as in 2,1,1um, but not in {unit!r}.")
     if options["spacing"]:
         params["spacing"] = parsed(sizes)
     if options["sigma"] is not None:
@@ -63,12 +61,10 @@ def configure(model: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def saved_prior(text: str | None) -> Path | None:
     """Give the file that `--prior` names, if it names one."""
-    path = Path(os.path.expanduser(text or ""))  # noqa: PTH111
-    return (
-        path
-        if text and (text.lower().endswith(".npz") or ("(" not in text and path.is_file()))
-        else None
-    )
+    if not text:
+        return None
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    return path if text.lower().endswith(".npz") or ("(" not in text and path.is_file()) else None
 
 
 def parsed(text: str) -> Any:

@@ -53,23 +53,24 @@ class Plan:
         if suffix and not folder:
             raise ValueError("--suffix applies only if OUT is a folder.")
         read, written, tasks = _Paths(), _Paths(), []
-        for path in (part for other in others for part in (other, *files.parts(other))):
+        for path in (part for other in others for part in _parts(other)):
             read.add(path, None)
-        sets: dict[Path, Path] = {}
+        owners: dict[Path, Path] = {}
         for source in sources:
             path = target / _name(source, suffix, is_labels) if folder else target
-            figure = (
-                plot.with_stem(f"{plot.stem}-{path.name}") if plot and len(sources) > 1 else plot
+            figure = plot
+            if plot and len(sources) > 1:
+                figure = plot.with_stem(f"{plot.stem}-{path.name}")
+            tasks.append(
+                task := Task(source, path, figure, done_with=owners.get(source.absolute()))
             )
-            tasks.append(Task(source, path, figure, done_with=sets.get(source.absolute())))
-            for part in () if tasks[-1].done_with else (source, *files.parts(source)):
+            for part in () if task.done_with else _parts(source):
                 read.add(part, source)
-                sets.setdefault(part.absolute(), source)
+                owners.setdefault(part.absolute(), source)
         for i, task in enumerate(tasks):
             try:
-                tasks[i] = (
-                    task if task.done_with else _checked(task, read, written, folder, overwrite)
-                )
+                if not task.done_with:
+                    tasks[i] = _checked(task, read, written, folder, overwrite)
             except (ValueError, OSError) as refusal:
                 tasks[i] = replace(task, refusal=refusal)
         return cls(tasks, folder)
@@ -102,8 +103,17 @@ class _Paths:
         """Yield how a path stands to each of these that it is, holds or lies inside."""
         own, *above = _lineage(path)
         yield from (("is", *found) for found in self._at.get(own, []))
-        yield from (("holds", *self._under[each]) for each in [own] if each in self._under)
+        if own in self._under:
+            yield "holds", *self._under[own]
         yield from (("lies inside", *found) for each in above for found in self._at.get(each, []))
+
+
+def _parts(path: Path) -> list[Path]:
+    """List what is read for an input. Nothing is for a plain folder, which a * may have caught."""
+    with suppress(OSError):
+        if path.is_dir() and not formats.is_store(path):
+            return []
+    return [path, *files.parts(path)]
 
 
 def _lineage(path: Path) -> list[Hashable]:
@@ -153,7 +163,7 @@ def _check_place(path: Path, folder: Path | None) -> None:
 
 def _is_folder(target: Path, sources: Sequence[Path]) -> bool:
     # A member of a Zarr store has no suffix.
-    is_itself = len(sources) == 1 and target.is_dir() and real(target) == real(sources[0])
+    is_itself = len(sources) == 1 and formats.is_store(target) and real(target) == real(sources[0])
     is_file_name, count = is_itself or formats.named(target) is not None, len(sources)
     if count > 1 and (is_file_name or target.is_file()):
         raise ValueError(f"With several inputs OUT must be a folder, but it is {target}.")

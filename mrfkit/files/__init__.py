@@ -131,7 +131,7 @@ def check_writable(path: Path, pictures: Sequence[Picture]) -> None:
     kind = formats.of_output(path, pictures[0])
     module = kind.load()
     _check_name(real(path).with_name(path.name), kind)
-    if path.is_dir() and not (kind.extra == "zarr" and formats.ZARR.load().is_store(path)):
+    if path.is_dir() and not (kind.extra == formats.ZARR.extra and formats.is_store(path)):
         raise ValueError(f"{path} is a folder, and will not be replaced.")
     end, usual = formats.named(real(path)), formats.of_input(path)
     if end and path.is_symlink() and formats.of_input(real(path)) is not usual:

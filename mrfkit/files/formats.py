@@ -81,6 +81,11 @@ def named(path: Path) -> Format | None:
     return next((kind for kind in FORMATS if suffix in kind.suffixes), None)
 
 
+def is_store(path: Path) -> bool:
+    """Tell whether a folder is a Zarr group or array."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def of_input(path: Path) -> Format:
     """Give the format whose reader opens a file. It may find a more particular one."""
     kind = ZARR if path.is_dir() else TIFF if suffix_of(path) == COMPANION else named(path)
@@ -92,7 +97,7 @@ def of_input(path: Path) -> Format:
 
 def of_output(path: Path, picture: Picture) -> Format:
     """Choose by the suffix. Under .tif and .zarr, take the kind that says most of the picture."""
-    kind, own = named(path) or (ZARR if path.is_dir() else None), of_picture(picture)
+    kind, own = named(path) or (ZARR if is_store(path) else None), of_picture(picture)
     if kind is None:
         raise ValueError(f"{path} must end in one of {_listed()}.")
     if (kind, own) in ((ZARR, OME_ZARR), (TIFF, GEOTIFF), (TIFF, OME_TIFF), (TIFF, IMAGEJ)):

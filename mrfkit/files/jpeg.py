@@ -1,6 +1,7 @@
 """JPEG, through Pillow."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,15 +16,7 @@ from mrfkit.files.picture import Picture
 
 _QUALITY = 95
 # Pillow writes these anew, or they describe the old file's coding and its further pictures.
-_RENEWED = (
-    b"JFIF\0",
-    b"JFXX\0",
-    b"Exif\0",
-    b"http://ns.adobe.com/xap/",
-    b"ICC_PROFILE",
-    b"Adobe",
-    b"MPF\0",
-)
+_RENEWED = re.compile(rb"JF(IF|XX)\0|Exif\0|http://ns.adobe.com/xap/|ICC_PROFILE|Adobe|MPF\0")
 # A segment counts its length in 16 bits, and starts with a name.
 _ROOM = 65500
 
@@ -41,25 +34,17 @@ read = photo.read
 
 
 def decoded(path: Path, file: Any, request: Request) -> Picture:
-    segments = b"".join(
-        bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])])
-        + (len(data) + 2).to_bytes(2)
-        + data
-        for name, data in file.applist
-        if name == "COM" or not data.startswith(_RENEWED)
-    )
+    segments = b""
+    for name, data in file.applist:
+        if name == "COM" or not _RENEWED.match(data):
+            marker = 0xFFFE if name == "COM" else 0xFFE0 + int(name.removeprefix("APP"))
+            segments += marker.to_bytes(2) + (len(data) + 2).to_bytes(2) + data
     native = _Native(segments, list(file.quantization.values()), "progressive" in file.info)
-    has_more = file.format == "MPO" or not path.read_bytes().rstrip(b"\0").endswith(b"\xff\xd9")
-    lost = {
-        "its CMYK inks": file.mode == "CMYK",
-        "the pictures or data after the first": has_more or "mp" in file.info,
-    }
-    picture = photo.described(
-        path, file, np.asarray(file.convert("RGB") if file.mode == "CMYK" else file)
-    )
-    return replace(
-        picture, format="JPEG", native=native, left_out=tuple(k for k in lost if lost[k])
-    )
+    is_print = file.mode == "CMYK"
+    has_more = "mp" in file.info or not path.read_bytes().rstrip(b"\0").endswith(b"\xff\xd9")
+    lost = ("its CMYK inks",) * is_print + ("the pictures or data after the first",) * has_more
+    picture = photo.described(path, file, np.asarray(file.convert("RGB") if is_print else file))
+    return replace(picture, format="JPEG", native=native, left_out=lost)
 
 
 def check(picture: Picture) -> None:

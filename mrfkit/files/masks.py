@@ -13,9 +13,8 @@ from mrfkit.files.picture import Picture
 def inside(mask: Picture, picture: Picture) -> Any:
     """Give True where the mask is not zero, in a shape that broadcasts against the picture."""
     mask, settled = _named_like(mask, picture), ""
-    frames = _frame(mask), _frame(picture)
-    if frames[0] and frames[1] and frames[0][1].shape == frames[1][1].shape:
-        mask, settled = _in_frame(mask, picture), frames[1][0]
+    if (mask.place and picture.place) or not (mask.affine is None or picture.affine is None):
+        mask, settled = _in_frame(mask, picture), _frame(picture)[0]
     if len(mask.axes) != mask.values.ndim or not all(
         mask.size(a) == picture.size(a) or (mask.size(a) == 1 and a not in "yx") for a in "ntzyx"
     ):
@@ -33,7 +32,9 @@ def inside(mask: Picture, picture: Picture) -> Any:
     mask = mask.arranged(axes + "c")
     # Packing can leave a zero up to half a step off.
     zero = np.abs(mask.scale) / 2 if mask.is_packed and mask.values.dtype.kind != "f" else 0
-    return Picture((abs(mask.data()) > zero).any(axis=-1), axes).arranged(picture.axes).values
+    values = mask.data()
+    found = ((values > zero) | (values < -zero)).any(axis=-1)
+    return Picture(found, axes).arranged(picture.axes).values
 
 
 def _named_like(mask: Picture, picture: Picture) -> Picture:
@@ -54,14 +55,11 @@ def _named_like(mask: Picture, picture: Picture) -> Picture:
     return mask
 
 
-def _frame(picture: Picture) -> tuple[str, Array] | None:
+def _frame(picture: Picture) -> tuple[str, Array]:
     """Give some axes, and the affine map from their indices to the world."""
-    if picture.affine is not None:
-        return (picture.axes + "".join(a for a in "xyz" if a not in picture.axes))[
-            :3
-        ], picture.affine
     if picture.place is None:
-        return None
+        axes = picture.axes + "".join(axis for axis in "xyz" if axis not in picture.axes)
+        return axes[:3], np.array(picture.affine)
     left, dx, skew_x, top, skew_y, dy = picture.place.transform
     corner = np.array([[dx, skew_x, left], [skew_y, dy, top], [0, 0, 1]])
     return "xy", corner @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
@@ -69,7 +67,7 @@ def _frame(picture: Picture) -> tuple[str, Array] | None:
 
 def _in_frame(mask: Picture, picture: Picture) -> Picture:
     """Turn the mask so that its pixels are the image's, or refuse it."""
-    (theirs, source), (ours, target) = _frame(mask), _frame(picture)  # type: ignore[misc]
+    (theirs, source), (ours, target) = _frame(mask), _frame(picture)
     if picture.place and mask.place:
         pixel = np.hypot(*target[:2, 0])
         if not is_same_system(picture.place.crs, mask.place.crs, target[:2, 2], pixel):

@@ -47,16 +47,19 @@ def changes(source: Path | None, target: Path) -> dict[Path, Path | None]:
 
 def write(drafts: Drafts, target: Path, source: Path | None, is_same_bands: bool) -> None:
     """Add the side files to the draft of `target`."""
-    aux = _aux(home(target))
-    parts = [_aux(drafts.of(target))]  # GDAL keeps there what a TIFF cannot hold.
+    aux, made = _aux(home(target)), _aux(drafts.of(target))  # GDAL's, of what a TIFF cannot hold.
+    parts = [made.read_bytes()] if made.exists() else []
     for new, old in changes(source, target).items():
-        draft = drafts.of(new)
+        if old and new.exists() and new != aux and old.samefile(new):
+            continue
+        # A side file that is a link may serve many files, so only the link is replaced.
+        draft = drafts.of(new, follow=False)
         if old and new == aux:
-            parts.append(old)
+            parts.append(old.read_bytes())
         elif old:
             draft.write_bytes(old.read_bytes())
-    if len(root := _merged([part for part in parts if part.exists()], is_same_bands)):
-        ElementTree.ElementTree(root).write(drafts.of(aux), "utf-8")
+    if content := _merged(parts, is_same_bands):
+        drafts.of(aux, follow=False).write_bytes(content)
 
 
 def _aux(path: Path) -> Path:
@@ -72,11 +75,14 @@ def _names(path: Path) -> list[Path]:
     return [path.with_name(name) for name in names]
 
 
-def _merged(paths: Sequence[Path], is_same_bands: bool) -> ElementTree.Element:
+def _merged(contents: Sequence[bytes], is_same_bands: bool) -> bytes:
     """Join what the files say, short of the statistics of pixels that are gone."""
     merged = ElementTree.Element("PAMDataset")
-    for path in paths:
-        root = ElementTree.parse(path).getroot()
+    for content in filter(None, contents):
+        try:
+            root = ElementTree.fromstring(content)
+        except ElementTree.ParseError:  # GDAL is less strict about encodings.
+            return content
         for band in root.findall("PAMRasterBand"):
             for items in band.findall("Metadata"):
                 items[:] = [i for i in items if not i.get("key", "").startswith("STATISTICS_")]
@@ -85,7 +91,7 @@ def _merged(paths: Sequence[Path], is_same_bands: bool) -> ElementTree.Element:
                 root.remove(band)
         known = {_key(element) for element in merged}
         merged.extend(element for element in root if _key(element) not in known)
-    return merged
+    return bytes(ElementTree.tostring(merged, "utf-8")) if len(merged) else b""
 
 
 def _key(element: ElementTree.Element) -> tuple[str, str | None, str | None]:

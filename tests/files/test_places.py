@@ -26,9 +26,8 @@ from tests.files.samples import (
 )
 from tests.helpers import mrfkit, rmse
 
-pytestmark = pytest.mark.usefixtures("chunking")
 
-
+@pytest.mark.usefixtures("chunking")
 def test_place_packing_and_gaps_cross_between_formats():
     with geotiff("in.tif", np.where(HOLE, 0, NOISY)[None], nodata=0) as file:
         file.scales = (0.5,)
@@ -54,6 +53,7 @@ def place_of(source):
 @pytest.mark.parametrize(
     "kind", ["packed", "by units", "in a parent", "south up", "turned", "past 180"]
 )
+@pytest.mark.usefixtures("chunking")
 def test_latitude_and_longitude(kind):
     dims = ("p", "q") if kind == "by units" else ("lat", "lon")
     places = {
@@ -115,6 +115,7 @@ def test_an_uneven_grid_is_not_made_even():
     assert not tifffile.TiffFile("out.tif").is_geotiff
 
 
+@pytest.mark.usefixtures("chunking")
 def test_four_dates_are_no_colours():
     with netcdf("in.nc") as file:
         file.createDimension("time", 4)
@@ -141,6 +142,7 @@ def test_gdal_finds_the_place_of_a_new_netcdf_file(crs):
     assert "would move y or x" in mrfkit("restore", "in.tif", "a.tif", "--axes", "cxy", status=1)
 
 
+@pytest.mark.usefixtures("chunking")
 def test_gaps_are_gaps_to_the_next_reader_and_nothing_else_is():
     values = np.where(TRUTH, 65535, NOISY.astype(np.uint16))[None]
     geotiff("bright.tif", values).close()

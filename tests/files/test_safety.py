@@ -354,3 +354,24 @@ def test_a_member_of_a_store_in_place(folder):
     assert rmse(zarr.open("s.zarr/raw")[:], CLEAN) < 8 and rmse(root["0"][:], CLEAN) < 6
     level = "s.zarr/image/0"
     assert "rest of its store" in mrfkit("restore", level, level, "--overwrite", status=1)
+
+
+@posix
+def test_a_side_file_that_is_a_link_does_not_take_its_target_along(folder):
+    for name in ("in.png", "out.png"):
+        Image.fromarray(NOISY).save(name)
+    (folder / "all.txt").write_text(grid := "30\n0\n0\n-30\n500015\n3999985\n")
+    (folder / "out.pgw").symlink_to("all.txt")
+    mrfkit("restore", "out.png", "out.png", "--overwrite")
+    assert (folder / "out.pgw").is_symlink()
+    mrfkit("restore", "in.png", "out.png", "--overwrite")
+    assert (folder / "all.txt").read_text() == grid and not os.path.lexists("out.pgw")
+
+
+def test_a_folder_is_not_replaced_by_a_file_nor_read_because_a_star_caught_it(folder):
+    Image.fromarray(NOISY).save("in.png")
+    (folder / "out").mkdir()
+    mrfkit("restore", "in.png", "out", "out", status=1)
+    with pytest.raises(IsADirectoryError):
+        Experts().save("out")
+    assert [path.name for path in (folder / "out").iterdir()] == ["in.png"]

@@ -25,10 +25,9 @@ from tests.files.samples import (
 )
 from tests.helpers import error, mrfkit, rmse
 
-pytestmark = pytest.mark.usefixtures("chunking")
-
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz"])
+@pytest.mark.usefixtures("chunking")
 def test_nifti(suffix):
     affine = np.array([[0, 1, 0, -7], [-1, 0, 0, 8], [0, 0, 3, 9], [0, 0, 0, 1.0]])
     header = nibabel.Nifti1Header(endianness=">")
@@ -44,6 +43,7 @@ def test_nifti(suffix):
     assert error(labels.get_fdata().T, TRUTH) < 0.005
 
 
+@pytest.mark.usefixtures("chunking")
 def test_npy():
     np.save("in.npy", np.asfortranarray(np.where(HOLE, np.nan, STACK).astype(">f4")))
     assert "--axes" in mrfkit("restore", "in.npy", "out.npy", status=1)
@@ -52,6 +52,7 @@ def test_npy():
     assert error(np.load("labels.npy"), np.where(HOLE, -1, TRUTH)) < 0.005
 
 
+@pytest.mark.usefixtures("chunking")
 def test_voxel_size_crosses_between_formats():
     nibabel.Nifti1Image(STACK.T, np.diag([1, 2, 3, 1])).to_filename("in.nii")
     mrfkit("restore", "in.nii", "a.tif")

@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrfkit.files import cf
-from mrfkit.files.formats import PLACE, ZARR
+from mrfkit.files.formats import PLACE, ZARR, is_store
 from mrfkit.files.lazy import Request
 from mrfkit.files.picture import Picture
 from mrfkit.files.stores import ngff, nodes, writing
 from mrfkit.files.stores.ngff.multiscales import Multiscale
-from mrfkit.files.stores.nodes import is_store
 from mrfkit.files.stores.writing import check
 
-__all__ = ["check", "is_store", "left_out", "parts", "read", "write"]
+__all__ = ["check", "left_out", "parts", "read", "write"]
 
 
 def read(path: Path, request: Request) -> list[Picture]:

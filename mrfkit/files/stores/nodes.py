@@ -12,15 +12,12 @@ import zarr
 
 from mrfkit.files import cf
 from mrfkit.files.cf.dataset import UNNAMED
+from mrfkit.files.formats import is_store
 
 #: Format 2 has no place for the names of dimensions, so xarray keeps them in this attribute.
 NAMES = "_ARRAY_DIMENSIONS"
 
 Groups = dict[str, dict[str, Any]]
-
-
-def is_store(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def metadata(path: Path) -> dict[str, Any]:

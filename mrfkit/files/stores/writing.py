@@ -17,6 +17,7 @@ from zarr.core.sync import sync
 
 from mrfkit.files import cf
 from mrfkit.files.cf.dataset import UNNAMED
+from mrfkit.files.formats import is_store
 from mrfkit.files.lazy import slabs
 from mrfkit.files.picture import Picture
 from mrfkit.files.stores import nodes
@@ -32,7 +33,7 @@ def check(picture: Picture) -> None:
 def left_out(picture: Picture, is_in_place: bool) -> list[str]:
     """A member of a store cannot change its type on its own, nor differ from its pyramid."""
     around = picture.source.resolve().parent if picture.source and is_in_place else None
-    if around is None or not nodes.is_store(around):
+    if around is None or not is_store(around):
         return []
     attrs = nodes.attributes(around)
     is_level = "multiscales" in attrs.get("ome", attrs)

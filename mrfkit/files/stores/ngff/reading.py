@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from mrfkit.files import cf
-from mrfkit.files.formats import OME_ZARR
+from mrfkit.files.formats import OME_ZARR, is_store
 from mrfkit.files.lazy import Request
 from mrfkit.files.picture import Picture
 from mrfkit.files.stores import nodes
@@ -44,8 +44,7 @@ def _picture(path: Path, groups: nodes.Groups, name: str, request: Request, coun
         path_of(name, level)
         for pyramid in pyramids
         for level in pyramid.levels
-        if path_of(name, pyramid.levels[0]) == finest
-        and nodes.is_store(path / path_of(name, level))
+        if path_of(name, pyramid.levels[0]) == finest and is_store(path / path_of(name, level))
     ]
     arrays = {level: nodes.variable(path / level, is_ome=True) for level in (finest, *levels)}
     dataset = cf.Dataset(groups, arrays)
