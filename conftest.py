@@ -1,7 +1,15 @@
+import os
+from pathlib import Path
+
 import matplotlib
 import pytest
 from hypothesis import settings
 from matplotlib import pyplot
+
+# numba's cache has no lock, so each process that runs tests gets one of its own.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    caches = os.environ.get("NUMBA_CACHE_DIR", Path(__file__).parent / ".pytest_cache")
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(caches, worker))
 
 matplotlib.use("agg")
 settings.register_profile("mrfkit", max_examples=25, deadline=None, derandomize=True, database=None)
