@@ -105,7 +105,13 @@ def test_a_cloud_optimised_file_stays_one():
         file.write_mask(np.tile(~HOLE, (4, 4)))
         file.update_tags(ns="IMAGERY", CLOUDCOVER="3")
     rasterio.shutil.copy(
-        "plain.tif", "in.tif", "COG", blocksize=128, compress="zstd", copy_src_mdd="yes"
+        "plain.tif",
+        "in.tif",
+        "COG",
+        blocksize=128,
+        compress="zstd",
+        resampling="average",
+        copy_src_mdd="yes",
     )
     mrfkit("restore", "in.tif", "out.tif", "--prior", "NSHP")
     with rasterio.open("in.tif") as before, rasterio.open("out.tif") as after:
