@@ -43,7 +43,8 @@ def groups(root: Path, name: str = "") -> Groups:
 def dataset(root: Path, within: Groups, is_strict: bool) -> cf.Dataset:
     """Open the arrays of some groups. One that zarr cannot open matters only if it is an image."""
     variables, is_complete = {}, True
-    for name in (m for group in within for m in _members(root, group) if m not in within):
+    members = (member for group in within for member in _members(root, group))
+    for name in (member for member in members if "shape" in metadata(root / member)):
         try:
             variables[name] = variable(root / name)
         except ValueError as error:
