@@ -224,6 +224,8 @@ def test_which_variables_are_images():
     labels = xr.load_dataset("labels.nc", mask_and_scale=False)
     assert error(labels.U.values, TRUTH) < 0.005 and (labels["empty"] == -1).all()
     assert_array_equal(labels.nav_lat, NOISY[:, :55] / 4)
+    mrfkit("restore", "in.nc", "out.nc", "--variable", "T")
+    assert netCDF4.Dataset("out.nc")["T"].missing_value == "N/A"
     assert "what places" in mrfkit("restore", "in.nc", "T.tif", "--variable", "T")
     mrfkit("restore", "in.nc", "table.npy", "--variable", "table")
     assert rmse(np.load("table.npy"), CLEAN) < 8

@@ -69,7 +69,7 @@ def _replace(variable: Any, given: cf.Variable) -> None:
     for key in set(variable.ncattrs()) - given.attrs.keys():
         variable.delncattr(key)
     if "missing_value" in given.attrs:
-        variable.missing_value = given.attrs["missing_value"]
+        variable.setncattr("missing_value", given.attrs["missing_value"])
     _fill(variable, given.data)
 
 
