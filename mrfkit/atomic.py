@@ -49,6 +49,7 @@ class Drafts(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._drafts: dict[Path, Path] = {}
+        self._is_done = False
 
     def of(self, target: Path, follow: bool = True) -> Path:
         """Give a path of the same name to write to. If nothing is written, the target goes."""
@@ -59,7 +60,7 @@ class Drafts(ExitStack):
 
     def __exit__(self, kind: object, *rest: object) -> None:
         try:
-            if kind is None:
+            if kind is None and self._drafts:
                 self._commit()
         finally:
             self.close()
@@ -79,26 +80,40 @@ class Drafts(ExitStack):
             for target, draft in moves:
                 is_last_step = target == moves[-1][0] and draft.is_file()
                 if target.exists() and not is_last_step:
-                    _move(target, draft.with_name(f".{len(draft.name)}.old"), undo)
+                    # It waits outside the scratch, so that it survives if it cannot be put back.
+                    aside = draft.parent.with_name(f"{draft.parent.name}.old")
+                    self.callback(self._discard, aside, draft.parent)
+                    _move(target, aside, undo)
                 if is_last_step:
-                    undo.callback(_keep_if_done, draft, undo)
+                    undo.callback(self._finish_if_gone, draft, undo)
                     draft.replace(target)
                 elif draft.exists():
                     _move(draft, target, undo)
-            undo.pop_all()
+            self._finish_if_gone(moves[-1][1], undo)
         _sync_folders({target.parent for target in self._drafts})
+
+    def _finish_if_gone(self, last: Path, undo: ExitStack) -> None:
+        """After the last rename nothing is taken back, even if an interrupt follows."""
+        if not last.exists():
+            undo.pop_all()
+            self._is_done = True
+
+    def _discard(self, aside: Path, scratch: Path) -> None:
+        if self._is_done:
+            aside.rename(scratch / aside.name)
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:
-    # An interrupt can come on either side of the rename.
-    undo.callback(lambda: source.exists() or target.rename(source))
+    undo.callback(_move_back, source, target)
     source.rename(target)
 
 
-def _keep_if_done(draft: Path, undo: ExitStack) -> None:
-    """The last rename cannot be taken back, so an interrupt after it must not undo the others."""
-    if not draft.exists():
-        undo.pop_all()
+def _move_back(source: Path, target: Path) -> None:
+    try:
+        if not source.exists():  # An interrupt can come on either side of the rename.
+            target.rename(source)
+    except OSError as error:
+        raise OSError(f"{source} could not be put back, and is now {target}: {error}") from error
 
 
 def _settle(path: Path, like: Path) -> None:

@@ -9,7 +9,7 @@ import click
 from mrfkit.cli import report
 from mrfkit.cli.job import Job
 from mrfkit.cli.parameters import configure, saved_prior
-from mrfkit.cli.plan import Plan
+from mrfkit.cli.plan import Plan, Task
 from mrfkit.cli.workers import workers
 
 
@@ -32,23 +32,23 @@ def run(model: Any, options: dict[str, Any]) -> int:
     try:
         with workers(options["cluster"], options["jobs"]) as pool:
             for task in plan.tasks:
-                try:
-                    if task.refusal:
-                        raise task.refusal
-                    outcome = outcomes.get(task.done_with) or {
-                        "output": str(task.target),
-                        "fits": Job(model, options, pool).run(task),
-                    }
-                except (
-                    Exception
-                ) as error:  # Whatever one file does, the others are owed their turn.
-                    outcome = {"error": str(error) or type(error).__name__}
+                outcome = outcomes.get(task.done_with) or _attempt(Job(model, options, pool), task)
                 outcomes[task.source] = outcome
                 _show({"input": str(task.source)} | outcome, options["as_json"], task.done_with)
     finally:
         if new_folder and not any(new_folder.iterdir()):
             new_folder.rmdir()
     return int(any("error" in outcome for outcome in outcomes.values()))
+
+
+def _attempt(job: Job, task: Task) -> dict[str, Any]:
+    # Whatever one file does, the others are owed their turn.
+    try:
+        if task.refusal:
+            raise task.refusal
+        return {"output": str(task.target), "fits": job.run(task)}
+    except Exception as error:
+        return {"error": str(error) or type(error).__name__}
 
 
 def _show(outcome: dict[str, Any], as_json: bool, done_with: Any) -> None:

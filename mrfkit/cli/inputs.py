@@ -63,7 +63,7 @@ def _amended(picture: Picture, options: dict[str, Any]) -> Picture:
             "c is channels, n and t count separate images."
         )
     axes = checked_axes(axes or picture.axes, len(shape), "It")
-    if picture.place and any(axes.find(axis) != picture.axes.find(axis) for axis in "yx"):
+    if picture.geometry.place and any(axes.find(axis) != picture.axes.find(axis) for axis in "yx"):
         raise ValueError(f"--axes {axes} would move y or x, which place it in the world.")
     if (
         picture.alpha is not None
@@ -88,4 +88,4 @@ def _respaced(picture: Picture, spacing: Any, unit: str) -> Picture:
     sizes = zip(
         (a for a in "zyx" if a in picture.axes), ordered_spacing(spacing, picture.axes), strict=True
     )
-    return replace(picture, steps={axis: (size, unit) for axis, size in sizes}, is_respaced=True)
+    return picture.placed(steps={axis: (size, unit) for axis, size in sizes}, is_respaced=True)

@@ -59,8 +59,9 @@ class Job:
                 files.write(target, done, drafts)
             if task.plot:
                 figure.save(drawn, drafts.of(task.plot))
-            if not self.options["overwrite"] and target.exists():
-                raise ValueError(f"{target} has appeared. Pass --overwrite to replace it.")
+            for path in filter(None, (target, task.plot)):
+                if path.exists() and not self.options["overwrite"]:
+                    raise ValueError(f"{path} has appeared. Pass --overwrite to replace it.")
         return fits
 
     def _blank(self, picture: Picture) -> Picture:
@@ -104,7 +105,7 @@ def _account_for_losses(task: Task, result: Picture) -> None:
         raise ValueError(f"In place it would lose {' and '.join(lost)}. Write to another file.")
     if lost:
         report.tell(f"Note: {source}: {target} will lack {' and '.join(lost)}.", err=True)
-    if result.is_respaced and not files.keeps_spacing(result, target):
+    if result.geometry.is_respaced and not files.keeps_spacing(result, target):
         report.tell(f"Note: {source}: --spacing is used, but {target} cannot record it.", err=True)
 
 

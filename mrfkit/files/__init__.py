@@ -48,7 +48,7 @@ def read(
         _check_name(source, kind)
         request = Request(limit or kind.limit, tuple(names), is_mask)
         found = kind.load().read(source, request)
-        request.chosen({picture.name: True for picture in found})
+        request.check_names(picture.name for picture in found)
         if "side files" in kind.holds and kind is not formats.GEOTIFF and sidecars.beside(source):
             found = [_annotated(picture, source) for picture in found]
     return [replace(p, format=p.format or kind.name, source=source) for p in found]
@@ -91,7 +91,7 @@ def suited(picture: Picture, target: Path) -> Picture:
         opaque = picture.alpha == picture.opaque
         if opaque.all():
             picture = replace(picture, alpha=None)
-        elif kind is not formats.JPEG and (opaque | (picture.alpha == 0)).all():
+        elif "NaN" in kind.holds and (opaque | (picture.alpha == 0)).all():
             picture = replace(picture.unpacked(), values=picture.data(), alpha=None)
     if picture.format == kind.name:
         return picture.marked_alike() if len(picture.nodata) > 1 else picture
@@ -109,21 +109,20 @@ def losses(picture: Picture, target: Path, is_in_place: bool) -> list[str]:
     kind = formats.of_output(target, picture)
     if _is_akin(picture, kind):
         more = getattr(kind.load(), "left_out", None)
-        return [*picture.left_out, *(more(picture, is_in_place) if more else ())]
+        return [*picture.unread, *(more(picture, is_in_place) if more else ())]
     if is_in_place:
         return [f"its format, which is {picture.format}"]
-    is_kept = _takes_side_files(picture, kind) or (picture.place and "georeferencing" in kind.holds)
-    return [formats.PLACE] if (picture.place or picture.is_located) and not is_kept else []
+    is_kept = _takes_side_files(picture, kind) or _takes_place(picture, kind)
+    return [formats.PLACE] if picture.geometry.is_located and not is_kept else []
 
 
 def keeps_spacing(picture: Picture, target: Path) -> bool:
-    """Tell whether the target can record a spacing that the user gave."""
+    """Tell whether the target records a spacing that the user gave, if anybody would look there."""
     kind = formats.of_output(target, picture)
-    is_fixed = picture.is_spacing_fixed and _is_akin(picture, kind)
-    is_placed = picture.place and "georeferencing" in kind.holds
-    is_shallow = kind is formats.TIFF and picture.size("z") > 1
-    has_room = "voxel size" in kind.holds or kind is formats.NUMPY  # Nobody looks for it there.
-    return has_room and not (is_fixed or is_placed or is_shallow)
+    is_fixed = picture.geometry.is_spacing_fixed and _is_akin(picture, kind)
+    needed = "slice depth" if picture.size("z") > 1 else "pixel size"
+    has_room = needed in kind.holds or "numbers alone" in kind.holds
+    return has_room and not (is_fixed or _takes_place(picture, kind))
 
 
 def check_writable(path: Path, pictures: Sequence[Picture]) -> None:
@@ -165,6 +164,10 @@ def _is_akin(picture: Picture, kind: Format) -> bool:
     return own is not None and own.family == kind.family
 
 
+def _takes_place(picture: Picture, kind: Format) -> bool:
+    return picture.geometry.place is not None and "georeferencing" in kind.holds
+
+
 def _takes_side_files(picture: Picture, kind: Format) -> bool:
     """Those of a GeoTIFF tell only a part, which is of no use without the rest."""
     own = formats.of_picture(picture)
@@ -176,7 +179,7 @@ def _annotated(picture: Picture, path: Path) -> Picture:
     """Add what side files say. They are carried along even where GDAL is not there to read them."""
     has_mask = any(side.suffix == ".msk" for side in sidecars.beside(path))
     if not (has_mask or extras.has("geotiff")):
-        return replace(picture, is_located=True)
+        return picture.placed(has_anchors=True)
     _check_name(path, formats.GEOTIFF)
     annotated: Picture = formats.GEOTIFF.load().annotated(picture, path)
     return annotated
@@ -184,5 +187,5 @@ def _annotated(picture: Picture, path: Path) -> Picture:
 
 def _check_name(path: Path, kind: Format) -> None:
     is_utf8 = os.fsencode(path) == str(path).encode(errors="replace")
-    if kind in (formats.GEOTIFF, formats.NETCDF) and not is_utf8:
+    if not (is_utf8 or kind.takes_any_path):
         raise ValueError(f"{kind.name}'s library takes only paths in UTF-8. Rename {path}.")

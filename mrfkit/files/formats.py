@@ -26,6 +26,8 @@ class Format:
     holds: tuple[str, ...]
     limit: int = MAX_VALUES
     extra: str | None = None
+    #: Whether its library opens a path that is not UTF-8.
+    takes_any_path: bool = True
 
     def load(self) -> Any:
         if self.extra:
@@ -34,29 +36,27 @@ class Format:
 
 
 _PHOTO = ("no data", "side files")
-_TIFF = (*_PHOTO, "alpha", "voxel size", "several images")
-_STORE = ("voxel size", "several images", "its container")
+_VOLUME = ("NaN", "pixel size", "slice depth")
+_PAGES = (*_PHOTO, "NaN", "alpha", "pixel size", "several images")
+_STACK = (*_PAGES, *_VOLUME)
+_STORE = (*_VOLUME, "several images", "its container")
 _CF = (*_STORE, "no data", "packing", "georeferencing")
-_TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+_GEO = (*_PHOTO, "NaN", "alpha", "packing", "georeferencing")
+_TIFF_ENDS = (".tif", ".tiff", ".btf", ".tf8")
 
-PNG = Format("PNG", "png", "png", (".png",), (*_PHOTO, "alpha", "voxel size"), MAX_PIXELS)
+PNG = Format("PNG", "png", "png", (".png",), (*_PHOTO, "alpha", "pixel size"), MAX_PIXELS)
 JPEG = Format("JPEG", "jpeg", "jpeg", (".jpg", ".jpeg", ".jfif"), _PHOTO, MAX_PIXELS)
-TIFF = Format("TIFF", "tiff", "tiff", _TIFF_SUFFIXES, _TIFF)
-IMAGEJ = Format("ImageJ TIFF", "tiff", "imagej", (), _TIFF)
-OME_TIFF = Format("OME-TIFF", "tiff.ome", "tiff", tuple(f".ome{s}" for s in _TIFF_SUFFIXES), _TIFF)
-GEOTIFF = Format(
-    "GeoTIFF",
-    "geotiff",
-    "geotiff",
-    (),
-    (*_PHOTO, "alpha", "packing", "georeferencing"),
-    extra="geotiff",
+TIFF = Format("TIFF", "tiff", "tiff", _TIFF_ENDS, _PAGES)
+IMAGEJ = Format("ImageJ TIFF", "tiff", "imagej", (), _STACK)
+OME_TIFF = Format("OME-TIFF", "tiff.ome", "tiff", tuple(f".ome{s}" for s in _TIFF_ENDS), _STACK)
+GEOTIFF = Format("GeoTIFF", "geotiff", "geotiff", (), _GEO, extra="geotiff", takes_any_path=False)
+NIFTI = Format("NIfTI", "nifti", "nifti", (".nii",), (*_VOLUME, "packing"), extra="nifti")
+NETCDF = Format(
+    "NetCDF", "netcdf", "cf", (".nc", ".nc4"), _CF, extra="netcdf", takes_any_path=False
 )
-NIFTI = Format("NIfTI", "nifti", "nifti", (".nii",), ("packing", "voxel size"), extra="nifti")
-NETCDF = Format("NetCDF", "netcdf", "cf", (".nc", ".nc4"), _CF, extra="netcdf")
 ZARR = Format("Zarr", "stores", "cf", (".zarr",), _CF, extra="zarr")
 OME_ZARR = Format("OME-Zarr", "stores.ngff", "ngff", (".ome.zarr",), _STORE, extra="zarr")
-NUMPY = Format("NumPy", "npy", "npy", (".npy",), ())
+NUMPY = Format("NumPy", "npy", "npy", (".npy",), ("NaN", "numbers alone"))
 #: Longer suffixes come before those that they end in.
 FORMATS = (
     *(PNG, JPEG, OME_TIFF, TIFF, IMAGEJ, GEOTIFF, NIFTI),
@@ -102,9 +102,10 @@ def of_output(path: Path, picture: Picture) -> Format:
         raise ValueError(f"{path} must end in one of {_listed()}.")
     if (kind, own) in ((ZARR, OME_ZARR), (TIFF, GEOTIFF), (TIFF, OME_TIFF), (TIFF, IMAGEJ)):
         return own or kind
-    if kind is TIFF and picture.place and own is not TIFF:
+    geometry = picture.geometry
+    if kind is TIFF and geometry.place and own is not TIFF:
         return GEOTIFF
-    has_depth = "z" in picture.axes and (picture.step("z", "m") or picture.is_respaced)
+    has_depth = "z" in picture.axes and (geometry.step("z", "m") or geometry.is_respaced)
     fits_ome = picture.values.dtype.name in OME_TYPES and picture.size("n") == 1
     return OME_TIFF if kind is TIFF and has_depth and fits_ome else kind
 

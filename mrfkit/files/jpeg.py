@@ -44,7 +44,7 @@ def decoded(path: Path, file: Any, request: Request) -> Picture:
     has_more = "mp" in file.info or not path.read_bytes().rstrip(b"\0").endswith(b"\xff\xd9")
     lost = ("its CMYK inks",) * is_print + ("the pictures or data after the first",) * has_more
     picture = photo.described(path, file, np.asarray(file.convert("RGB") if is_print else file))
-    return replace(picture, format="JPEG", native=native, left_out=lost)
+    return replace(picture, format="JPEG", native=native, unread=lost)
 
 
 def check(picture: Picture) -> None:
@@ -63,7 +63,7 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
     tables = np.array(list(usual.quantization.values()))  # type: ignore[attr-defined]
     for i, table in enumerate(native.tables):
         np.minimum(tables[min(i, 1)], table, out=tables[min(i, 1)])
-    dpi = [1 / (picture.step(axis, "inch") or np.inf) for axis in "xy"]
+    dpi = [1 / (picture.geometry.step(axis, "inch") or np.inf) for axis in "xy"]
     content = _encoded(
         Image.fromarray(whole(picture.values)),
         qtables=tables.tolist(),

@@ -1,7 +1,7 @@
 """Arrays that stay on disk: read a chunk at a time, and written a slab at a time."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import product
@@ -34,12 +34,15 @@ class Request:
         if math.prod(shape) > self.limit:
             raise ValueError(f"its size {shape} is over the limit of {self.limit}; see --max-size.")
 
-    def chosen(self, offered: Mapping[str, bool]) -> list[str]:
-        """Choose among the names of a file's images, of which some are offered by default."""
-        names = [name for name in offered if name]
+    def check_names(self, present: Iterable[str]) -> None:
+        names = [name for name in present if name]
         if unknown := [name for name in self.names if name not in names]:
             others = f"only {names}" if names else "and no use for --variable"
             raise Unreadable(f"It has no image {unknown[0]!r}, {others}.")
+
+    def chosen(self, offered: Mapping[str, bool]) -> list[str]:
+        """Choose among the names of a file's images, of which some are offered by default."""
+        self.check_names(offered)
         return [n for n, usual in offered.items() if (n in self.names if self.names else usual)]
 
 

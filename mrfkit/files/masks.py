@@ -13,7 +13,8 @@ from mrfkit.files.picture import Picture
 def inside(mask: Picture, picture: Picture) -> Any:
     """Give True where the mask is not zero, in a shape that broadcasts against the picture."""
     mask, settled = _named_like(mask, picture), ""
-    if (mask.place and picture.place) or not (mask.affine is None or picture.affine is None):
+    both = mask.geometry, picture.geometry
+    if all(each.place for each in both) or all(each.affine is not None for each in both):
         mask, settled = _in_frame(mask, picture), _frame(picture)[0]
     if len(mask.axes) != mask.values.ndim or not all(
         mask.size(a) == picture.size(a) or (mask.size(a) == 1 and a not in "yx") for a in "ntzyx"
@@ -23,7 +24,7 @@ def inside(mask: Picture, picture: Picture) -> Any:
             f"{picture.axes} {picture.values.shape}."
         )
     for axis in (a for a in mask.axes if a not in settled + "c" and mask.size(a) > 1):
-        ours, theirs = _positions(picture, axis), _positions(mask, axis)
+        ours, theirs = (p.geometry.positions(axis, p.size(axis)) for p in (picture, mask))
         way = 1 if ours is None or theirs is None else direction(ours, theirs)
         if not way and axis in "zyx":
             raise another_grid("The mask", f"its {axis} coordinates differ")
@@ -57,10 +58,10 @@ def _named_like(mask: Picture, picture: Picture) -> Picture:
 
 def _frame(picture: Picture) -> tuple[str, Array]:
     """Give some axes, and the affine map from their indices to the world."""
-    if picture.place is None:
+    if picture.geometry.place is None:
         axes = picture.axes + "".join(axis for axis in "xyz" if axis not in picture.axes)
-        return axes[:3], np.array(picture.affine)
-    left, dx, skew_x, top, skew_y, dy = picture.place.transform
+        return axes[:3], np.array(picture.geometry.affine)
+    left, dx, skew_x, top, skew_y, dy = picture.geometry.place.transform
     corner = np.array([[dx, skew_x, left], [skew_y, dy, top], [0, 0, 1]])
     return "xy", corner @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
 
@@ -68,9 +69,9 @@ def _frame(picture: Picture) -> tuple[str, Array]:
 def _in_frame(mask: Picture, picture: Picture) -> Picture:
     """Turn the mask so that its pixels are the image's, or refuse it."""
     (theirs, source), (ours, target) = _frame(mask), _frame(picture)
-    if picture.place and mask.place:
+    if (place := picture.geometry.place) and (other := mask.geometry.place):
         pixel = np.hypot(*target[:2, 0])
-        if not is_same_system(picture.place.crs, mask.place.crs, target[:2, 2], pixel):
+        if not is_same_system(place.crs, other.crs, target[:2, 2], pixel):
             raise another_grid("The mask", "it has another reference system")
         if picture.steps.get("x", (1, ""))[1].lower().startswith("deg"):  # Longitude wraps.
             middles = [
@@ -95,9 +96,3 @@ def _in_frame(mask: Picture, picture: Picture) -> Picture:
     for axis in (axis for axis in flips if axis in mask.axes):
         mask = mask.flipped(axis)
     return mask.renamed("".join(letters.get(axis, axis) for axis in mask.axes))
-
-
-def _positions(picture: Picture, axis: str) -> Array | None:
-    if axis in "xy" and axis not in picture.coordinates and picture.place:
-        return picture.place.centres(axis, picture.size(axis))
-    return picture.coordinates.get(axis)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from mrfkit.containers.units import metres
+from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import Request, held, load, whole
 from mrfkit.files.picture import Picture
 
@@ -35,15 +36,14 @@ def read(path: Path, request: Request) -> list[Picture]:
         values = load(path, stored.__getitem__, proxy.shape, proxy.dtype)
     unit, is_placed = _unit(header), bool(header["sform_code"] or header["qform_code"])
     to_mm = np.diag([*[1e3 * (metres(unit) or 1)] * 3, 1])
+    steps = {a: (abs(float(n)), unit) for a, n in zip("xyz", header.get_zooms(), strict=False)}
     picture = Picture(
         values,
         axes,
         tuple(f"dim[{i + 1}]" for i in range(len(axes))),
         scale=float(proxy.slope),
         offset=float(proxy.inter),
-        steps={a: (abs(float(n)), unit) for a, n in zip("xyz", header.get_zooms(), strict=False)},
-        affine=to_mm @ image.affine if is_placed else None,
-        is_located=is_placed,
+        geometry=Geometry(steps, affine=to_mm @ image.affine if is_placed else None),
         native=image,
     )
     return [picture]
@@ -81,7 +81,7 @@ def _like(original: Any, picture: Picture) -> Any:
     elif original.get_data_dtype().names:
         values = recfunctions.unstructured_to_structured(values, original.get_data_dtype())
     image = type(original)(values, None, original.header, dtype=values.dtype)
-    if picture.is_respaced:
+    if picture.geometry.is_respaced:
         _respace(image.header, picture)
     return image
 
@@ -91,7 +91,7 @@ def _respace(header: Any, picture: Picture) -> None:
     sform, code = header.get_sform(coded=True)
     for i, axis in enumerate(picture.axes[:3]):
         if axis in picture.steps:
-            header["pixdim"][i + 1] = size = picture.step(axis, _unit(header)) or 1
+            header["pixdim"][i + 1] = size = picture.geometry.step(axis, _unit(header)) or 1
             if code:
                 sform[:3, i] *= size / np.linalg.norm(sform[:3, i])
     header.set_sform(sform, code)
@@ -104,9 +104,9 @@ def _new(picture: Picture) -> Any:
     values = whole(picture.arranged(order[:count]).values)
     values = values.astype(np.int16) if picture.n_classes or values.dtype == bool else values
     # The numbers that the user gave are written as they are, if NIfTI has their unit.
-    given = [unit for _, unit in picture.steps.values() if picture.is_respaced]
+    given = [unit for _, unit in picture.steps.values() if picture.geometry.is_respaced]
     unit = next((u for u in _UNITS.values() if given and metres(u) == metres(given[0])), "mm")
-    sizes = {axis: size for axis in "xyz" if (size := picture.step(axis, unit))}
+    sizes = {axis: size for axis in "xyz" if (size := picture.geometry.step(axis, unit))}
     finest = min(sizes.values() or [n for n, _ in picture.steps.values() if given], default=1)
     ratios = dict(zip((a for a in picture.axes if a in "zyx"), picture.spacing, strict=True))
     affine = np.diag([*(sizes.get(a, finest * ratios.get(a, 1)) for a in "xyz"), 1])

@@ -14,6 +14,7 @@ from PIL import Image
 
 from mrfkit.component import Array
 from mrfkit.files import ifd, sidecars
+from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import Request, held
 from mrfkit.files.picture import Picture
 
@@ -40,10 +41,11 @@ def described(path: Path, file: Any, values: Array) -> Picture:
     """Make an upright picture of decoded values, with what the file says of them."""
     exif, info = file.getexif(), file.info
     dots, unit = (info["dpi"], "inch") if "dpi" in info else (info.get("aspect", ()), "")
+    steps = {axis: (1 / float(n), unit) for axis, n in zip("xy", dots, strict=False) if n > 0}
     picture = Picture(
         values,
         "yxc"[: values.ndim],
-        steps={axis: (1 / float(n), unit) for axis, n in zip("xy", dots, strict=False) if n > 0},
+        geometry=Geometry(steps),
         icc_profile=None if file.mode == "CMYK" else info.get("icc_profile"),
         exif=(info.get("exif") or (exif.tobytes() if exif else b"")).removeprefix(b"Exif\0\0"),
         xmp=info.get("xmp", b""),

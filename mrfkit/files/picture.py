@@ -1,6 +1,6 @@
 """An image as a file holds it, and the way between its stored numbers and what they mean."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -10,22 +10,9 @@ import numpy as np
 
 from mrfkit.component import Array
 from mrfkit.containers.scene import is_marked
-from mrfkit.containers.units import Steps, metres, relative_spacing
+from mrfkit.containers.units import Steps, relative_spacing
+from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import by_chunk
-
-
-@dataclass(frozen=True)
-class Place:
-    """A coordinate reference system, and the affine map from a pixel's corner in GDAL's order."""
-
-    crs: str | None
-    transform: tuple[float, ...]
-
-    def centres(self, axis: str, count: int) -> Array | None:
-        """Give the coordinates of the pixels along x or y, unless the grid is rotated."""
-        left, dx, skew_x, top, skew_y, dy = self.transform
-        start, step = (left, dx) if axis == "x" else (top, dy)
-        return None if skew_x or skew_y else start + step * (np.arange(count) + 0.5)
 
 
 @dataclass(frozen=True)
@@ -61,17 +48,7 @@ class Picture:
     #: Whether the bands are still those that the file describes.
     is_as_stored: bool = True
 
-    # Where they lie.
-    steps: Steps = field(default_factory=dict)
-    #: Whether the steps are the user's, and whether the file's own format could not record such.
-    is_respaced: bool = False
-    is_spacing_fixed: bool = False
-    place: Place | None = None
-    #: From the indices of the first three axes to millimetres in a scanner.
-    affine: Array | None = None
-    coordinates: Mapping[str, Array] = field(default_factory=dict)
-    #: Whether its own format says where it lies, even if not as a `place`.
-    is_located: bool = False
+    geometry: Geometry = field(default_factory=Geometry)
 
     # What else the file holds.
     name: str = ""
@@ -81,8 +58,8 @@ class Picture:
     format: str = ""
     #: Whatever else the format's own writer needs to give back the same kind of file.
     native: Any = None
-    #: What even that writer cannot give back, in words.
-    left_out: tuple[str, ...] = ()
+    #: What the reader had to pass over, in words.
+    unread: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         marks = tuple(value for value in self.nodata if can_hold(self.values.dtype, value))
@@ -91,6 +68,10 @@ class Picture:
     @property
     def is_packed(self) -> bool:
         return bool(np.any(self.scale != 1) or np.any(self.offset != 0))
+
+    @property
+    def steps(self) -> Steps:
+        return self.geometry.steps
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -103,10 +84,8 @@ class Picture:
     @property
     def mark(self) -> Any:
         """The one number by which to declare no data, if there is any."""
-        mark, dtype = (
-            min(self.nodata, key=lambda v: not np.isfinite(v), default=None),
-            self.values.dtype,
-        )
+        dtype = self.values.dtype
+        mark = min(self.nodata, key=lambda v: not np.isfinite(v), default=None)
         if mark is None:
             return None
         return dtype.type(min(int(mark), np.iinfo(dtype).max) if dtype.kind in "iu" else mark)
@@ -119,12 +98,9 @@ class Picture:
     def size(self, axis: str) -> int:
         return int(self.values.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
-    def step(self, axis: str, unit: str) -> float | None:
-        """Give a pixel's size along an axis in a unit of length, if it is known as a length."""
-        size, own = self.steps.get(axis, (0, ""))
-        ours, theirs = metres(own), metres(unit)
-        # Rounding keeps 0.5 µm from becoming 0.49999999999999994 µm.
-        return float(f"{size * ours / theirs:.14g}") if ours and theirs and size > 0 else None
+    def placed(self, **geometry: Any) -> "Picture":
+        """Change a part of its geometry."""
+        return replace(self, geometry=replace(self.geometry, **geometry))
 
     # From stored numbers to values, and back.
 
@@ -236,17 +212,8 @@ class Picture:
     def renamed(self, axes: str) -> "Picture":
         """Give the axes other letters. What is known of an axis stays with it."""
         letters = dict(zip(self.axes, axes, strict=True))
-        return replace(
-            self,
-            axes=axes,
-            steps={
-                letters.get(a, a): step
-                for a, step in self.steps.items()
-                if a in letters or a not in axes
-            },
-            coordinates={letters[a]: each for a, each in self.coordinates.items() if a in letters},
-            channels=self.channels if letters.get("c") == "c" else (),
-        )
+        channels = self.channels if letters.get("c") == "c" else ()
+        return replace(self, axes=axes, geometry=self.geometry.renamed(letters), channels=channels)
 
     def arranged(self, order: str) -> "Picture":
         """Transpose to `order`, adding and dropping axes of length 1."""

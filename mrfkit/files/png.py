@@ -81,8 +81,8 @@ def decoded(path: Path, file: Any, request: Request) -> Picture:
     kept = [
         c for c in others if c[0][3:].islower() or c[0] in (*_MEANING, b"tIME", b"sCAL", b"sTER")
     ]
-    left_out = tuple(f"its chunk {c[0].decode()}" for c in others if c not in kept)
-    return replace(picture, format="PNG", native=_Native(header[8:10], kept), left_out=left_out)
+    unread = tuple(f"its chunk {c[0].decode()}" for c in others if c not in kept)
+    return replace(picture, format="PNG", native=_Native(header[8:10], kept), unread=unread)
 
 
 def check(picture: Picture) -> None:
@@ -113,8 +113,8 @@ def _metadata(picture: Picture, depth: int) -> list[Chunk]:
         chunks.append((b"eXIf", picture.exif))
     if picture.xmp:
         chunks.append((b"iTXt", _XMP + bytes(4) + picture.xmp))
-    per_metre = [round(1 / (picture.step(axis, "m") or np.inf)) for axis in "xy"]
-    if min(per_metre) > 0 and max(per_metre) < 2**31 and not picture.place:
+    per_metre = [round(1 / (picture.geometry.step(axis, "m") or np.inf)) for axis in "xy"]
+    if min(per_metre) > 0 and max(per_metre) < 2**31 and not picture.geometry.place:
         chunks.append((b"pHYs", struct.pack(">IIB", *per_metre, 1)))
     elif picture.spacing != (1, 1):  # Only the shape of a pixel is known.
         chunks.append(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from mrfkit import files
 from mrfkit.files import Picture
-from mrfkit.files.picture import Place
+from mrfkit.files.geometry import Place
 from mrfkit.files.pyramid import shrunk
 from tests.helpers import seeds
 
@@ -25,7 +25,7 @@ def pictures(draw):
     values[tuple(slice(2 if axis in "yx" else None) for axis in axes)] = 0
     scale, offset = draw(st.sampled_from([(1, 0), (0.5, -7)]))
     place = draw(st.sampled_from([None, UTM]))
-    return Picture(values, axes, nodata=nodata, scale=scale, offset=offset, place=place)
+    return Picture(values, axes, nodata=nodata, scale=scale, offset=offset).placed(place=place)
 
 
 def by_plane(picture):

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ import zarr
 from PIL import Image
 
 from mrfkit.atomic import Drafts
+from mrfkit.cli import figure
 from mrfkit.priors import Experts
 from tests.files.samples import (
     CLEAN,
@@ -207,10 +209,8 @@ def test_drafts_replace_their_targets_together(folder, monkeypatch, step, is_don
         if len(calls) == step + 1:
             raise KeyboardInterrupt
 
-    (
-        monkeypatch.setattr(Path, "rename", interrupted),
-        monkeypatch.setattr(Path, "replace", interrupted),
-    )
+    monkeypatch.setattr(Path, "rename", interrupted)
+    monkeypatch.setattr(Path, "replace", interrupted)
     with suppress(KeyboardInterrupt), Drafts() as drafts:
         for name, text in new.items():
             drafts.of(folder / name).write_text(text)
@@ -218,6 +218,39 @@ def test_drafts_replace_their_targets_together(folder, monkeypatch, step, is_don
     assert {path.name: path.read_text() for path in folder.iterdir()} == (
         new if step + is_done > 4 else old
     )
+
+
+def test_an_old_file_that_cannot_be_put_back_is_kept_and_named(folder, monkeypatch):
+    (folder / "side").write_text("old")
+    rename = Path.rename
+
+    def only_once(source, target):
+        monkeypatch.setattr(Path, "rename", Mock(side_effect=OSError("the disk is gone")))
+        rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", only_once)
+    with pytest.raises(OSError, match="could not be put back") as error, Drafts() as drafts:
+        for name in ("main", "side"):
+            drafts.of(folder / name).write_text("new")
+    (kept,) = folder.iterdir()
+    assert kept.read_text() == "old" and str(kept) in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["out.png", "figure.png"])
+def test_a_file_that_appears_during_the_run_is_kept(folder, monkeypatch, name):
+    Image.fromarray(NOISY.clip(0, 255).astype(np.uint8)).save("in.png")
+    draw = figure.draw
+
+    def meanwhile(*arguments):
+        (folder / name).write_text("somebody's")
+        return draw(*arguments)
+
+    monkeypatch.setattr(figure, "draw", meanwhile)
+    assert "has appeared" in mrfkit(
+        "restore", "in.png", "out.png", "--plot", "figure.png", status=1
+    )
+    assert {path.name for path in folder.iterdir()} == {"in.png", name}
+    assert (folder / name).read_text() == "somebody's"
 
 
 def test_every_file_is_synced_before_it_is_renamed(folder, monkeypatch):

@@ -9,7 +9,7 @@ from mrfkit import extras
 from mrfkit.containers.grids import direction
 from mrfkit.containers.units import metres
 from mrfkit.files.cf.dataset import Dataset, Variable
-from mrfkit.files.picture import Place
+from mrfkit.files.geometry import Place
 
 
 def place_of(dataset: Dataset, name: str, coordinates: Mapping[str, Variable]) -> Place | None:

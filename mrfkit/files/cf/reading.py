@@ -8,6 +8,7 @@ from mrfkit.containers import labelled
 from mrfkit.containers.axes import declared_letter
 from mrfkit.files.cf.dataset import UNNAMED, Dataset, Native, Variable
 from mrfkit.files.cf.place import place_of
+from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import Request, load
 from mrfkit.files.picture import Picture
 
@@ -50,6 +51,13 @@ def picture_of(
     is_swath = any(
         _is_position(n, v) and {*v.dims} <= {*dims} for n, v in dataset.variables.items()
     )
+    geometry = Geometry(
+        {axis: step for axis, step in steps.items() if step},
+        positions,
+        place_of(dataset, name, rulers),
+        has_anchors="grid_mapping" in variable.attrs or is_swath,
+        is_spacing_fixed=bool(steps) or dims[0].startswith(UNNAMED),
+    )
     # Every code of a mask counts, even if it has a unit.
     codes = set(variable.numbers("flag_values") if request.is_mask else ())
     codes -= set(labelled.no_data(variable.attrs, data.dtype))
@@ -64,11 +72,7 @@ def picture_of(
         offset=variable.packing[1],
         unit=str(variable.attrs.get("units", "")),
         channels=_channels(dataset, name, dims[axes.index("c")]) if "c" in axes else (),
-        steps={axis: step for axis, step in steps.items() if step},
-        is_spacing_fixed=bool(steps) or dims[0].startswith(UNNAMED),
-        place=place_of(dataset, name, rulers),
-        coordinates=positions,
-        is_located="grid_mapping" in variable.attrs or is_swath,
+        geometry=geometry,
         native=Native(dataset, name),
     )
 

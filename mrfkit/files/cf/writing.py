@@ -11,7 +11,8 @@ import numpy as np
 from mrfkit.containers import labelled
 from mrfkit.files.cf.dataset import UNNAMED, Dataset, Native, Variable
 from mrfkit.files.cf.place import described
-from mrfkit.files.picture import Picture, Place
+from mrfkit.files.geometry import Place
+from mrfkit.files.picture import Picture
 
 _DIMENSIONS = {"n": "image", "t": "time", "c": "band", "z": "z", "y": "y", "x": "x"}
 _STATISTICS = re.compile("actual_range|statistics_", re.IGNORECASE)
@@ -23,7 +24,7 @@ def replacements(pictures: Sequence[Picture]) -> dict[str, Variable]:
     for picture in pictures:
         name, variables = picture.native.name, picture.native.dataset.variables
         found[name] = like(variables[name], picture)
-        if picture.is_respaced and not picture.is_spacing_fixed:
+        if picture.geometry.is_respaced and not picture.geometry.is_spacing_fixed:
             rulers = _rulers(picture, dict(zip(picture.axes, picture.dims, strict=True)))
             for dim, ruler in rulers.items():
                 if (path := posixpath.join(posixpath.dirname(name), dim)) not in variables:
@@ -43,8 +44,8 @@ def converted(pictures: Sequence[Picture]) -> Dataset:
         marked = {} if each.unwritten is None else {"_FillValue": each.unwritten}
         variables[name] = replace(each, attrs=marked | each.attrs)
     for picture in pictures:
-        if picture.place and "_CRS" in variables[picture.name].attrs:
-            _restate_place(variables, picture, picture.place)
+        if picture.geometry.place and "_CRS" in variables[picture.name].attrs:
+            _restate_place(variables, picture, picture.geometry.place)
     return Dataset(dataset.groups, variables)
 
 
@@ -117,11 +118,11 @@ def _new(picture: Picture, suffix: str) -> dict[str, Variable]:
         variables[f"band_name{suffix}"] = Variable(
             (dims["c"],), np.array(picture.channels, object), {}
         )
-    if picture.place:
-        mapping, axes = described(picture.place)
+    if picture.geometry.place:
+        mapping, axes = described(picture.geometry.place)
         for axis, each in axes.items():
             variables.pop(dims[axis], None)
-            if (centres := picture.place.centres(axis, picture.size(axis))) is not None:
+            if (centres := picture.geometry.place.centres(axis, picture.size(axis))) is not None:
                 variables[dims[axis]] = Variable((dims[axis],), centres, each)
         attrs["grid_mapping"] = f"spatial_ref{suffix}"
         variables[f"spatial_ref{suffix}"] = Variable((), np.array(0, np.int32), mapping)

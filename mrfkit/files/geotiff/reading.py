@@ -15,8 +15,9 @@ from rasterio.windows import Window
 
 from mrfkit.component import Array
 from mrfkit.files import ifd
+from mrfkit.files.geometry import Place
 from mrfkit.files.lazy import Request, load
-from mrfkit.files.picture import Picture, Place, opaque
+from mrfkit.files.picture import Picture, opaque
 from mrfkit.files.tiff.opening import GEO_TAGS
 
 # GDAL derives these kinds of metadata from the file's structure, its side files or its other tags.
@@ -75,12 +76,12 @@ def read(path: Path, request: Request) -> list[Picture]:
     is_lost = native.is_cloud_optimised and any(tag.code not in _COPIED for tag in tags)
     picture = replace(
         picture.with_alpha_apart() if has_alpha else picture,
+        geometry=replace(picture.geometry, is_spacing_fixed=True),
         ceiling=2**bits - 1 if bits else None,
-        is_spacing_fixed=True,
         exif=ifd.as_exif(tags),
         xmp=ifd.text(tags, ifd.XMP),
         native=native,
-        left_out=("the tags that GDAL does not know",) * is_lost,
+        unread=("the tags that GDAL does not know",) * is_lost,
     )
     table = native.colormap if picture.size("c") == 1 and not request.is_mask else None
     if table and _is_picture(picture, table):
@@ -95,12 +96,13 @@ def annotated(picture: Picture, path: Path) -> Picture:
     if mask is not None and picture.alpha is None and set(picture.axes) <= set("yxc"):
         inside = Picture(mask > 0, "cyx").arranged(picture.axes).values
         picture = replace(picture, alpha=inside * opaque(picture.values.dtype))
-    names = ["place", "is_located"]
     # GDAL speaks of the stored numbers.
     if picture.is_as_stored and not (picture.is_packed or picture.bits):
-        names += ["scale", "offset", "unit", *["nodata"] * (picture.alpha is None)]
-    steps = {**picture.steps, **told.steps}
-    return replace(picture, steps=steps, **{name: getattr(told, name) for name in names})
+        nodata = told.nodata if picture.alpha is None else picture.nodata
+        picture = replace(
+            picture, scale=told.scale, offset=told.offset, unit=told.unit, nodata=nodata
+        )
+    return replace(picture, geometry=told.geometry).placed(steps={**picture.steps, **told.steps})
 
 
 def _fetch(path: Path, method: str, window: tuple[slice, ...]) -> Array:
@@ -132,13 +134,12 @@ def _described(picture: Picture, file: Any, count: int) -> Picture:
         offset=offset,
         unit=(file.units[0] or "") if len(set(file.units[:count])) == 1 else "",
         channels=tuple(name or "" for name in file.descriptions[:count]),
-        is_located=bool(file.gcps[0] or file.rpcs),
-    )
+    ).placed(has_anchors=bool(file.gcps[0] or file.rpcs))
     if file.transform.is_identity:
         return picture
     unit = "" if not file.crs else "degree" if file.crs.is_geographic else file.crs.linear_units
     place = Place(file.crs.to_wkt() if file.crs else None, file.transform.to_gdal())
-    return replace(picture, steps={"x": (file.res[0], unit), "y": (file.res[1], unit)}, place=place)
+    return picture.placed(steps={"x": (file.res[0], unit), "y": (file.res[1], unit)}, place=place)
 
 
 def _native(path: Path, file: Any) -> Native:
@@ -210,4 +211,4 @@ def _coloured(picture: Picture, native: Native) -> Picture:
         has_mask=picture.alpha is not None,
     )
     native.profile["photometric"] = "rgb" if picture.size("c") == 3 else "minisblack"
-    return replace(picture, native=native, left_out=(*picture.left_out, "its colour table"))
+    return replace(picture, native=native, unread=(*picture.unread, "its colour table"))

@@ -87,9 +87,10 @@ def _amended(picture: Picture) -> Picture:
 
 def _adopted(picture: Picture) -> Picture:
     """Describe a picture from another format. Its rows run from north to south, as tools expect."""
-    assert picture.place is not None
-    place, transform = picture.place, rasterio.Affine.from_gdal(*picture.place.transform)
-    if transform.e > 0 and transform.is_rectilinear and picture.coordinates:
+    place = picture.geometry.place
+    assert place is not None
+    transform = rasterio.Affine.from_gdal(*place.transform)
+    if transform.e > 0 and transform.is_rectilinear and picture.geometry.coordinates:
         picture = picture.flipped("y")
         a, b, c, d, e, f = transform[:6]
         transform = rasterio.Affine(a, b, c, d, -e, f + e * picture.size("y"))

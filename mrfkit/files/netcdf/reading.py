@@ -22,10 +22,17 @@ _LOCK = RLock()
 
 
 @contextmanager
-def opened(path: Path, mode: Any = "r", **options: Any) -> Iterator[Any]:
-    # netCDF4 warns of each type that it does not know, whenever it opens the file.
-    with _LOCK, warnings.catch_warnings(action="ignore", category=UserWarning):
-        file = netCDF4.Dataset(path, mode, **options)
+def opened(path: Path, mode: Any = "r", heard: Any = None, **options: Any) -> Iterator[Any]:
+    """Open a file. netCDF4's warnings of types that it does not know go to the list `heard`."""
+    with _LOCK, warnings.catch_warnings(record=True, action="always") as remarks:
+        try:
+            file = netCDF4.Dataset(path, mode, **options)
+        except OSError as error:
+            if mode != "r" or "HDF error" not in str(error):
+                raise
+            raise ValueError("it is truncated or damaged, or is being written.") from error
+        if heard is not None:
+            heard += remarks
         try:
             with file:
                 yield raw(file)
@@ -57,14 +64,8 @@ def chunks_of(variable: Any) -> tuple[int, ...] | None:
 
 
 def read(path: Path, request: Request) -> list[Picture]:
-    with _LOCK, warnings.catch_warnings(record=True, action="always") as unknown_types:
-        try:
-            netCDF4.Dataset(path).close()
-        except OSError as error:
-            if "HDF error" not in str(error):
-                raise
-            raise ValueError("it is truncated or damaged, or is being written.") from error
-    with opened(path) as file:
+    unknown_types: list[Any] = []
+    with opened(path, heard=unknown_types) as file:
         if _is_classic(file) and _is_truncated(path, file):
             raise ValueError("it is truncated.")
         dataset = cf.Dataset(
@@ -74,8 +75,8 @@ def read(path: Path, request: Request) -> list[Picture]:
         )
         # The library reads other HDF5 files too, but cannot change them.
         is_netcdf = _is_classic(file) or file.getncattr("_IsNetcdf4")
-    left_out = () if is_netcdf else ("what HDF5 holds beyond NetCDF",)
-    return [replace(picture, left_out=left_out) for picture in cf.read(path, dataset, request)]
+    unread = () if is_netcdf else ("what HDF5 holds beyond NetCDF",)
+    return [replace(picture, unread=unread) for picture in cf.read(path, dataset, request)]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def write(path: Path, pictures: Sequence[Picture]) -> None:
         return
     replaced = cf.replacements(pictures)
     added = {name: replaced.pop(name) for name in replaced.keys() - first.native.dataset.variables}
-    if first.n_classes or first.left_out:
+    if first.n_classes or first.unread:
         # A variable can neither change its type nor be deleted, so the rest is copied around it.
         with opened(first.source) as old, opened(path, "w", format=old.data_model) as file:
             _rebuild(old, file, replaced)

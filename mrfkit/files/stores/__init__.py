@@ -36,7 +36,7 @@ def parts(path: Path) -> list[Path]:
 def left_out(picture: Picture, is_in_place: bool) -> list[str]:
     if picture.format != ZARR.name:
         return cf.left_behind(picture)
-    is_uprooted = not (picture.name or is_in_place) and (picture.place or picture.is_located)
+    is_uprooted = not (picture.name or is_in_place) and picture.geometry.is_located
     return [PLACE] if is_uprooted else writing.left_out(picture, is_in_place)
 
 
@@ -55,7 +55,7 @@ def _array(path: Path, request: Request) -> Picture:
     name = path.relative_to(root)
     dataset = nodes.dataset(root, {above.as_posix(): {} for above in name.parents}, is_strict=False)
     dataset.variables[name.as_posix()] = nodes.variable(path)
-    picture = replace(cf.picture_of(path, dataset, name.as_posix(), request), is_spacing_fixed=True)
+    picture = cf.picture_of(path, dataset, name.as_posix(), request).placed(is_spacing_fixed=True)
     around = nodes.attributes(path.parent) if name.parents else {}
     is_level = "?" in picture.axes and ngff.is_image(around)
     return replace(picture, axes=Multiscale.all_of(around)[0].letters) if is_level else picture

@@ -39,7 +39,7 @@ def described(picture: Picture, metadata: dict[str, Any], is_inverted: bool) -> 
         sizes = {"x": 1, "y": 1, "z": abs(metadata.get("spacing", 1))}
         sizes |= {axis: size for axis, (size, _) in picture.steps.items()}
         steps = {a: (n, _unescaped(metadata.get(f"{a}unit", unit))) for a, n in sizes.items()}
-        picture = replace(picture, steps=steps)
+        picture = picture.placed(steps=steps)
     if "cf" not in metadata or dtype.kind not in "iu" or dtype.itemsize > 2 or "S" in picture.dims:
         return picture
     function, least = metadata["cf"], int(np.iinfo(dtype).min)
@@ -60,9 +60,9 @@ def described(picture: Picture, metadata: dict[str, Any], is_inverted: bool) -> 
 def options(picture: Picture, page: dict[str, Any]) -> dict[str, Any]:
     """Amend what is to be written of a page, where it no longer holds."""
     stale = [_CALIBRATION] * (not picture.is_as_stored) + [_DISPLAY] * bool(picture.n_classes)
-    stale += ["[yz]?unit|spacing"] * picture.is_respaced
+    stale += ["[yz]?unit|spacing"] * picture.geometry.is_respaced
     metadata = {k: v for k, v in page["metadata"].items() if not re.fullmatch("|".join(stale), k)}
-    if picture.is_respaced:
+    if picture.geometry.is_respaced:
         size = {axis: step for axis, (step, _) in picture.steps.items()}
         metadata |= {"unit": picture.steps["x"][1] or "pixel", "spacing": size.get("z", 1)}
         page = page | {"resolution": (1 / size["x"], 1 / size["y"]), "resolutionunit": "none"}

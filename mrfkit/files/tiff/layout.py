@@ -22,7 +22,7 @@ def laid_out(picture: Picture, is_ome: bool) -> Picture:
     picture = _relettered(picture) if is_own else _adopted(picture, is_ome)
     picture = _for_labels(picture) if picture.n_classes else picture
     native, page = picture.native, picture.native.page
-    if picture.is_respaced or not is_own:
+    if picture.geometry.is_respaced or not is_own:
         page = page | _resolution(picture)
     if native.file["imagej"]:
         page = imagej.options(picture, page)
@@ -41,7 +41,7 @@ def tags_of(picture: Picture) -> list[list[ifd.Tag]]:
 def _relettered(picture: Picture) -> Picture:
     """Take the user's letters for the axes that the file left open, if its kind allows them."""
     # A spacing along z says what the axis is, whatever the file called it.
-    is_open = ("", "S", "Q", "I", *"TZC" * picture.is_respaced)
+    is_open = ("", "S", "Q", "I", *"TZC" * picture.geometry.is_respaced)
     letters = []
     for old, axis in zip(picture.dims, picture.axes, strict=True):
         if axis == "c":
@@ -90,9 +90,9 @@ def _for_labels(picture: Picture) -> Picture:
 
 
 def _resolution(picture: Picture) -> dict[str, Any]:
-    width, height = (picture.step(axis, "inch") for axis in "xy")
+    width, height = (picture.geometry.step(axis, "inch") for axis in "xy")
     if width and height:
         return {"resolution": (1 / width, 1 / height), "resolutionunit": "inch"}
-    if picture.is_respaced and {"x", "y"} <= picture.steps.keys():
+    if picture.geometry.is_respaced and {"x", "y"} <= picture.steps.keys():
         return {"resolution": [1 / picture.steps[a][0] for a in "xy"], "resolutionunit": "none"}
     return {}

@@ -72,7 +72,7 @@ class Native:
         )
 
 
-def left_out(images: Sequence[Image], is_one_of_a_set: bool) -> Iterator[str]:
+def unread(images: Sequence[Image], is_one_of_a_set: bool) -> Iterator[str]:
     file, kind = images[0].file, images[0].kind
     # Each page brings its levels, either after it or within it.
     n_pages, n_nested = 0, 0

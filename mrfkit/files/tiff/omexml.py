@@ -60,7 +60,7 @@ def described(pictures: Sequence[Picture], xml: str) -> list[Picture]:
             and picture.values.max() <= ceiling
         ):
             picture = replace(picture, ceiling=ceiling)
-        found.append(replace(picture, steps=steps, channels=names))
+        found.append(replace(picture.placed(steps=steps), channels=names))
     return found
 
 
@@ -95,7 +95,7 @@ def grafted(original: str, written: str, pictures: Sequence[Picture]) -> bytes:
         for key in ("Interleaved", *["SignificantBits"] * bool(picture.n_classes)):
             pixels.attrib.pop(key, None)
         pixels.attrib |= {key: value for key, value in layout.items() if key != "ID"}
-        if picture.is_respaced:
+        if picture.geometry.is_respaced:
             _set_sizes(pixels, picture)
     old.set("UUID", new.get("UUID", ""))
     return _serialised(old)
@@ -106,7 +106,7 @@ def amended(xml: str, pictures: Mapping[int, Picture]) -> bytes:
     root = ElementTree.fromstring(xml)
     for index, image in enumerate(root.findall("{*}Image")):
         picture, pixels = pictures.get(index), _pixels(image)
-        if picture and picture.is_respaced:
+        if picture and picture.geometry.is_respaced:
             _set_sizes(pixels, picture)
         if picture and picture.n_classes:
             pixels.attrib.pop("SignificantBits", None)
@@ -117,8 +117,8 @@ def amended(xml: str, pictures: Mapping[int, Picture]) -> bytes:
 
 def _set_sizes(pixels: Element, picture: Picture) -> None:
     for axis, (size, _) in picture.steps.items():
-        key, microns = _SIZE + axis.upper(), picture.step(axis, "µm")
-        if axis in "zyx" and (microns or picture.is_respaced):
+        key, microns = _SIZE + axis.upper(), picture.geometry.step(axis, "µm")
+        if axis in "zyx" and (microns or picture.geometry.is_respaced):
             pixels.set(key, str(microns or size))
             pixels.set(f"{key}Unit", "µm" if microns else "reference frame")
 

@@ -21,23 +21,37 @@ GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
 @contextmanager
 def opened(path: Path, **options: Any) -> Iterator[Any]:
     """Open a file, under the metadata of its set if it is part of one."""
-    others, is_companion = parts(path), path.name.lower().endswith(COMPANION)
-    if missing := [part.name for part in others if not part.exists()]:
-        raise ValueError(f"it is one of a set of files, of which {missing[0]} is missing.")
-    is_apart = others and omexml.master(_xml(path))
-    xml = _xml(path) if is_companion else _xml(others[0]) if is_apart else None
-    with alone(others[0] if is_companion else path, omexml=xml, **options) as file:
+    is_companion = path.name.lower().endswith(COMPANION)
+    if not is_companion:
+        with alone(path, **options) as file:
+            if not omexml.master(file.ome_metadata):
+                _check_present(_members(path, file.ome_metadata))
+                yield file
+                return
+    _check_present(others := parts(path))
+    pixels, metadata = (others[0], path) if is_companion else (path, others[0])
+    with alone(pixels, omexml=_xml(metadata), **options) as file:
         yield file
 
 
 def parts(path: Path) -> list[Path]:
     """List the other files of an OME-TIFF's set. One that holds its metadata comes first."""
-    xml, found = _xml(path), []
-    if master := omexml.master(xml):
-        found.append(path.parent / master)
-        xml = _xml(found[0]) if found[0].exists() else None
-    found += [path.parent / name for name in omexml.members(xml)]
-    return [part for part in dict.fromkeys(found) if part != path]
+    xml = _xml(path)
+    if not (name := omexml.master(xml)):
+        return _members(path, xml)
+    master = path.parent / name
+    others = _members(path, _xml(master)) if master.exists() else []
+    return list(dict.fromkeys([master, *others]))
+
+
+def _members(path: Path, xml: str | None) -> list[Path]:
+    named = dict.fromkeys(path.parent / name for name in omexml.members(xml))
+    return [member for member in named if member != path]
+
+
+def _check_present(members: list[Path]) -> None:
+    if missing := [member.name for member in members if not member.exists()]:
+        raise ValueError(f"it is one of a set of files, of which {missing[0]} is missing.")
 
 
 def is_georeferenced(path: Path) -> bool:

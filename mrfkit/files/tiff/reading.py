@@ -7,11 +7,12 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from mrfkit.containers.labelled import numbers
 from mrfkit.files import formats, ifd, photo
+from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import Request
 from mrfkit.files.picture import Picture
 from mrfkit.files.tiff import colours, imagej, omexml, opening
 from mrfkit.files.tiff.images import Image
-from mrfkit.files.tiff.native import CONVERTED, NODATA_TAG, Native, left_out
+from mrfkit.files.tiff.native import CONVERTED, NODATA_TAG, Native, unread
 
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "T": "t", "S": "c", "C": "c"}
 _UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}
@@ -26,9 +27,9 @@ def read(path: Path, request: Request) -> list[Picture]:
         request.check_size((sum(i.part.size for i in images),) if is_many else images[0].part.shape)
         names = [(i.part.name or f"Image{i.index}") if is_ome and is_many else "" for i in images]
         chosen = request.chosen(dict.fromkeys(names, True))
-        lost = tuple(left_out(images, bool(opening.parts(path))))
+        lost = tuple(unread(images, is_ome and bool(opening.parts(path))))
         pictures = [
-            replace(_picture(path, image, request, len(images)), name=name, left_out=lost)
+            replace(_picture(path, image, request, len(images)), name=name, unread=lost)
             for image, name in zip(images, names, strict=True)
             if name in chosen
         ]
@@ -45,6 +46,7 @@ def _picture(path: Path, image: Image, request: Request, n_images: int) -> Pictu
         else image.values(path, n_images)
     )
     dots = zip("xy", page.resolution, strict=True) if "XResolution" in page.tags else ()
+    unit = _UNITS.get(page.resolutionunit, "")
     picture = Picture(
         values,
         "?" * len(letters) if _is_unclear(image) else _axes(letters),
@@ -53,7 +55,7 @@ def _picture(path: Path, image: Image, request: Request, n_images: int) -> Pictu
         icc_profile=None
         if page.photometric in CONVERTED
         else page.tags.valueof("InterColorProfile"),
-        steps={axis: (1 / n, _UNITS.get(page.resolutionunit, "")) for axis, n in dots if n > 0},
+        geometry=Geometry({axis: (1 / n, unit) for axis, n in dots if n > 0}),
         exif=ifd.as_exif(native.tags[0]),
         xmp=ifd.text(native.tags[0], ifd.XMP),
         format=_MICROSCOPES.get(image.kind, ""),

@@ -52,12 +52,14 @@ def _picture(path: Path, groups: nodes.Groups, name: str, request: Request, coun
     each = zip(picture.axes, image.axes, *image.geometry(), strict=True)
     space = [(a, axis.get("unit", ""), size, start) for a, axis, size, start in each if a in "zyx"]
     channels = own(groups[name]).get("omero", {}).get("channels", [])
+    picture = picture.placed(
+        steps={a: (float(size), unit) for a, unit, size, _ in space},
+        coordinates={a: x0 + dx * np.arange(picture.size(a)) for a, unit, dx, x0 in space if unit},
+        is_spacing_fixed=MOVES not in image.levels[0],
+    )
     return replace(
         picture,
         channels=tuple(str(channel.get("label", "")) for channel in channels),
-        steps={a: (float(size), unit) for a, unit, size, _ in space},
-        is_spacing_fixed=MOVES not in image.levels[0],
-        coordinates={a: x0 + dx * np.arange(picture.size(a)) for a, unit, dx, x0 in space if unit},
         name=name,
         format=OME_ZARR.name,
         native=Native(dataset, finest, name),

@@ -61,7 +61,7 @@ def _amend(groups: nodes.Groups, picture: Picture) -> None:
     name, arrays = picture.native.group, picture.native.dataset.variables
     image = Multiscale.all_of(groups[name])[0]
     image.levels[:] = [level for level in image.levels if path_of(name, level) in arrays]
-    if picture.is_respaced and not picture.is_spacing_fixed:
+    if picture.geometry.is_respaced and not picture.geometry.is_spacing_fixed:
         # Its segmentations have to stay on top of it.
         within = (
             attrs for path, attrs in groups.items() if PurePosixPath(path).is_relative_to(name)
@@ -75,7 +75,7 @@ def _amend(groups: nodes.Groups, picture: Picture) -> None:
 
 def _amend_xml(path: Path, groups: nodes.Groups, pictures: Sequence[Picture]) -> None:
     """bioformats2raw describes its series a second time, in the XML of an OME-TIFF."""
-    changed = [picture for picture in pictures if picture.n_classes or picture.is_respaced]
+    changed = [picture for picture in pictures if picture.n_classes or picture.geometry.is_respaced]
     if changed and path.exists():
         series = own(groups.get("OME", {})).get("series") or [n for n in groups if n.isdigit()]
         found = {series.index(p.name): p for p in changed if p.name in series}
@@ -86,7 +86,7 @@ def _respace(image: Multiscale, picture: Picture, pyramids: list[Multiscale]) ->
     ratios, units = {}, {}
     for axis, letter, size in zip(image.axes, picture.axes, image.geometry()[0], strict=True):
         if letter in picture.steps:
-            length = picture.step(letter, unit := axis.get("unit") or _UNIT)
+            length = picture.geometry.step(letter, unit := axis.get("unit") or _UNIT)
             ratios[axis["name"]] = (length or picture.steps[letter][0]) / size
             units[axis["name"]] = {"unit": unit} if length else {}
     for pyramid in pyramids:
@@ -101,7 +101,7 @@ def _add(content: cf.Dataset, group: str, picture: Picture) -> None:
         picture = picture.arranged(picture.axes.replace("t", ""))
         picture = picture.renamed(picture.axes.replace("n", "t"))
     picture = picture.arranged("".join(a for a in "tczyx" if a in "yx" or picture.size(a) > 1))
-    lengths = {axis: picture.step(axis, _UNIT) for axis in picture.axes}
+    lengths = {axis: picture.geometry.step(axis, _UNIT) for axis in picture.axes}
     axes = [
         {"name": a, "type": _TYPES[a]} | ({"unit": _UNIT} if n else {}) for a, n in lengths.items()
     ]
