@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.priors import Ising
 
 __all__ = ["character", "chess", "coast", "markov", "scene", "sign"]

@@ -1,8 +1,8 @@
 """Train the weights that `Experts` ships with, on a folder of clean colour photographs.
 
-python scripts/train_experts.py KODAK mrfkit/experts/photographs.npz
-python scripts/train_experts.py KODAK mrfkit/experts/colours.npz --steps 7000 \\
-    --guided-by mrfkit/experts/photographs.npz
+python scripts/train_experts.py KODAK mrfkit/priors/experts/photographs.npz
+python scripts/train_experts.py KODAK mrfkit/priors/experts/colours.npz --steps 7000 \\
+    --guided-by mrfkit/priors/experts/photographs.npz
 """
 
 import argparse
@@ -14,9 +14,9 @@ from scipy import fft
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from mrfkit.compute import threads
-from mrfkit.experts import storage
-from mrfkit.experts.training import train, untrained, with_guide
+from mrfkit.core.threads import threads
+from mrfkit.priors.experts import storage
+from mrfkit.priors.experts.training import train, untrained, with_guide
 
 DILATIONS = (1, 1, 3, 1, 3, 1, 1, 1)
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, special, stats
 
 from mrfkit import Restorer
-from mrfkit.experts import steps, tiling
 from mrfkit.likelihoods import Cauchy, Gaussian, Laplacian, Likelihood
 from mrfkit.priors import Experts
+from mrfkit.priors.experts import planes, steps
 from tests.helpers import Logistic, Poisson, blobs, noisy, rmse
 
 Y, X = np.indices((192, 192))
@@ -65,7 +65,7 @@ def test_gradient_matches_finite_differences(part):
 def test_tiles_leave_no_seam(monkeypatch):
     y, model = noisy(CLEAN, 25), Restorer(likelihood=Gaussian(25))
     whole = model.fit_transform(y)
-    monkeypatch.setattr(tiling, "_TILE", 70)
+    monkeypatch.setattr(planes, "_TILE", 70)
     assert np.abs(model.transform(y) - whole).max() < 0.1 * 25
 
 

@@ -21,7 +21,8 @@ from mrfkit.likelihoods import (
     StudentT,
 )
 from mrfkit.priors import NSHP
-from mrfkit.solvers import RecursiveFilter, moments
+from mrfkit.solvers import RecursiveFilter
+from mrfkit.solvers.kernels import moments
 from tests.helpers import Logistic, Poisson, blobs, noisy, rmse, seeds
 
 DENSITIES = [

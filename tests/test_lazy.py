@@ -23,7 +23,7 @@ both = pytest.mark.parametrize("kind", [Segmenter, Restorer])
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr("mrfkit.containers.tiles.TILE", 2**13)
+    monkeypatch.setattr("mrfkit.containers.graphs.TILE", 2**13)
 
 
 def forbidden(*arguments, **options):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, stats
 
 from mrfkit import Restorer, Segmenter
-from mrfkit.filters import median_of_nine
+from mrfkit.core.filters import median_of_nine
 from mrfkit.likelihoods import Density, Laplacian, Likelihood
 from mrfkit.likelihoods.table import Table
 from mrfkit.priors import NSHP
@@ -74,7 +74,7 @@ def test_one_sided_and_heavy_noise_leave_no_bias():
 
 
 def test_tiles_share_one_model_of_the_noise(monkeypatch):
-    monkeypatch.setattr("mrfkit.containers.tiles.TILE", 2**13)
+    monkeypatch.setattr("mrfkit.containers.graphs.TILE", 2**13)
     y = np.random.default_rng(0).poisson(np.repeat([5, 500], 150), (60, 300))
     model = Restorer(likelihood=Poisson()).fit(y)
     assert_allclose(model.transform(da.from_array(y, 100)), model.transform(y), rtol=0.02)

@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from scipy.sparse.csgraph import maximum_flow
 
-from mrfkit.lattice import Padded, neighbours
+from mrfkit.core.lattice import Padded, neighbours
 from mrfkit.priors import Ising, Potts
-from mrfkit.solvers import ICE, ICM, Annealing, CoarseToFine, Gibbs, GraphCut, maxflow
+from mrfkit.solvers import ICE, ICM, Annealing, CoarseToFine, Gibbs, GraphCut
+from mrfkit.solvers.kernels import maxflow
 from tests.helpers import blobs, error, known, noisy, seeds
 
 ORDINAL = np.abs(np.subtract.outer(range(3), range(3)))

@@ -8,8 +8,8 @@ from scipy import ndimage, special
 from mrfkit import Segmenter
 from mrfkit.likelihoods import BinaryChannel, Cauchy, Gaussian, Probabilities
 from mrfkit.priors import Potts, Shapes
-from mrfkit.priors.templates import Templates, snake, stock
-from mrfkit.priors.windows import Windows
+from mrfkit.priors.shapes.templates import Templates, snake, stock
+from mrfkit.priors.shapes.windows import Windows
 from mrfkit.solvers import ICE
 from tests.helpers import blobs, error, known, noisy, seeds
 

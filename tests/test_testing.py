@@ -164,7 +164,7 @@ WRONG = {
         (wrong(Solver, **altered(lambda s, p: State(np.minimum(s.estimate, 1)))), "every class"),
         (wrong(Solver, **altered(lambda s, p: State(s.estimate, 0))), "report the change"),
         (wrong(ICE, iterate=lambda self, a, b, start=None: ICE().iterate(a, b)), "the start"),
-        (wrong(ICE, iterate=with_holes_as_class_0), "pull their neighbours"),
+        (wrong(ICE, iterate=with_holes_as_class_0), "sway their neighbours"),
         (wrong(Solver, **altered(erasing)), "not change the problem"),
         (wrong(Solver, **altered(flickering)), "same result"),
         (wrong(Solver, **altered(lambda s, p: s), tolerance=None), "end by itself"),

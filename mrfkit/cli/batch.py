@@ -2,6 +2,8 @@
 
 import json
 import logging
+import warnings
+from functools import partial
 from typing import Any
 
 import click
@@ -46,9 +48,15 @@ def _attempt(job: Job, task: Task) -> dict[str, Any]:
     try:
         if task.refusal:
             raise task.refusal
-        return {"output": str(task.target), "fits": job.run(task)}
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, task)
+            return {"output": str(task.target), "fits": job.run(task)}
     except Exception as error:
         return {"error": str(error) or type(error).__name__}
+
+
+def _show_warning(task: Task, message: Any, *where: Any, **more: Any) -> None:
+    report.tell(f"Warning: {task.source}: {message}", err=True)
 
 
 def _show(outcome: dict[str, Any], as_json: bool, done_with: Any) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfkit import Restorer, Segmenter
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.criteria import misclassification_rate, psnr
 from mrfkit.pictures import scene, sign
 

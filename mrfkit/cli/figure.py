@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from mrfkit import extras
-from mrfkit.atomic import Checked
+from mrfkit.core import extras
+from mrfkit.core.atomic import Checked
 
 _SUFFIXES = (".png", ".pdf", ".svg")
 _DISPLAYS = {

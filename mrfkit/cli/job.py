@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.base import clone
 
 from mrfkit import files
-from mrfkit.atomic import Drafts, real, scratch_in
 from mrfkit.cli import figure, inputs, report
 from mrfkit.cli.plan import Task
 from mrfkit.cli.workers import Workers, status
-from mrfkit.estimation.classes import Featureless
+from mrfkit.core.atomic import Drafts, real, scratch_in
+from mrfkit.estimators.classes.em import Featureless
 from mrfkit.files import Picture
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mrfkit import criteria, likelihoods, priors, solvers
-from mrfkit.component import Component
 from mrfkit.containers.units import metres
-from mrfkit.defaults import KINDS
+from mrfkit.core.component import Component
+from mrfkit.estimators.defaults import KINDS
 
 _COMPONENTS = {
     name.lower(): kind

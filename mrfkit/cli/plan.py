@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mrfkit import files
-from mrfkit.atomic import real
+from mrfkit.core.atomic import real
 from mrfkit.files import formats
 
 

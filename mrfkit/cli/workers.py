@@ -11,10 +11,10 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from mrfkit import extras
-from mrfkit.atomic import Checked
 from mrfkit.cli.report import printable
-from mrfkit.containers.scene import is_lazy
+from mrfkit.containers.lazy import is_lazy
+from mrfkit.core import extras
+from mrfkit.core.atomic import Checked
 
 _BAR = {"disable": None, "bar_format": "{l_bar}{bar}| {elapsed}<{remaining}", "smoothing": 0}
 

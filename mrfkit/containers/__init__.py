@@ -1,8 +1,8 @@
 """The two ends of the data flow: from users' containers to images, and back."""
 
 from mrfkit.containers.batch import Batch
-from mrfkit.containers.scene import Scene, ready
-from mrfkit.containers.source import Output
-from mrfkit.containers.survey import pieces, survey
+from mrfkit.containers.operation import Output, View
+from mrfkit.containers.scene import Scene
+from mrfkit.containers.survey import Survey
 
-__all__ = ["Batch", "Output", "Scene", "pieces", "ready", "survey"]
+__all__ = ["Batch", "Output", "Scene", "Survey", "View"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import check_positive
+from mrfkit.core.component import check_positive
 
 ORDER = "ntzyxc"
 _NAMES = {

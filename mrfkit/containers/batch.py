@@ -1,13 +1,13 @@
 """All the images in X, which is one array or a list of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from mrfkit.component import Array
-from mrfkit.containers.scene import Scene, ready
-from mrfkit.containers.source import Output, Source
-from mrfkit.image import Image
+from mrfkit.containers.operation import Operation, Output
+from mrfkit.containers.scene import Scene
+from mrfkit.containers.source import Source
+from mrfkit.core.component import Array
 
 
 class Batch:
@@ -16,6 +16,7 @@ class Batch:
     def __init__(
         self, X: Any, axes: str | None, spacing: Sequence[float] | None = None, name: str = "X"
     ) -> None:
+        self.original = X
         self._is_collection = isinstance(X, list | tuple) and any(
             getattr(item, "ndim", 0) > 0 for item in X
         )
@@ -45,13 +46,18 @@ class Batch:
         """The number of columns, if X is a table of signals."""
         return self.scenes[0].size if self.axes == "nx" else None
 
-    def images(self) -> list[Image]:
-        """Read everything into memory."""
-        return ready([scene.window() for scene in self.scenes])
+    def apply(
+        self,
+        operation: Operation,
+        special: Mapping[Scene, Operation] | None = None,
+        done: Mapping[Scene, Array] | None = None,
+    ) -> Any:
+        """Put each scene's result into the container that X came in.
 
-    def apply(self, function: Callable[[Scene], Any], output: Output) -> Any:
-        """Put each scene's result into the container that X came in."""
-        return self._like_input([source.apply(function, output) for source in self._sources])
+        Where something is known of a scene, it has a `special` operation, or is even `done`.
+        """
+        known = special or {}, done or {}
+        return self._like_input([source.apply(operation, *known) for source in self._sources])
 
     def pack(self, results: Sequence[Array], output: Output) -> Any:
         """Put results that are at hand, one for each scene, into the container that X came in."""
@@ -59,6 +65,13 @@ class Batch:
         return self._like_input(
             [s.pack(list(islice(rest, len(s.scenes))), output) for s in self._sources]
         )
+
+    def like(self, values: Sequence[Array]) -> Any:
+        """Give another X with these values, and with its names if it is a data frame."""
+        packed, columns = self.pack(values, Output()), getattr(self.original, "columns", None)
+        if columns is None:
+            return packed
+        return type(self.original)(dict(zip(columns, packed.T, strict=True)))
 
     def align(self, other: Any, name: str, channels: bool | None = False) -> list[Scene]:
         """Split an array that goes with X pixel for pixel, such as labels.

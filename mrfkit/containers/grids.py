@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mrfkit import extras
-from mrfkit.component import Array
+from mrfkit.core import extras
+from mrfkit.core.component import Array
 
 #: Pixels coincide if they are within this share of a pixel. Coordinates are often rounded.
 TOLERANCE = 0.1

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers import grids
 from mrfkit.containers.axes import letter_of
 from mrfkit.containers.units import Steps
+from mrfkit.core.component import Array
 
 Attributes = Mapping[Any, Any]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.containers import Batch
+from mrfkit.containers.batch import Batch
 from mrfkit.containers.scene import WHOLE
-from mrfkit.image import Image, thin
-from mrfkit.sampling import Tiling
+from mrfkit.core.component import Array
+from mrfkit.core.image import Image, thin
+from mrfkit.core.tiling import Tiling
 
 
 def label_array(labels: Image | Array, name: str) -> Array:
@@ -38,10 +38,9 @@ def labelled_pixels(batch: Batch, y: Any) -> tuple[Array, Array]:
     Only windows that hold labels are read. Each gives a class its share of a bounded number.
     """
     places = [
-        (scene, given, tiling[number])
+        (scene, given, window)
         for scene, given in zip(batch.scenes, batch.align(y, "y"), strict=True)
-        for tiling in [Tiling.of(scene.shape, WHOLE // scene.n_channels)]
-        for number in range(len(tiling))
+        for window in Tiling.of(scene.shape, WHOLE // scene.n_channels)
     ]
     share = max(WHOLE // batch.layout[1] // len(places), 256)
     pixels, labels = [np.empty((0, batch.layout[1]), np.float32)], [np.empty(0, np.int64)]

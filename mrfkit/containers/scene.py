@@ -10,21 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mrfkit.component import Array
-from mrfkit.image import Image, Window
+from mrfkit.containers.lazy import is_lazy, ready
+from mrfkit.core.component import Array
+from mrfkit.core.image import Image, Window
 
 #: A scene of up to this many values may be read whole to learn from.
 WHOLE = 2**24
-#: A tile holds at most about this many values, short of its halo.
-TILE = 2**22
+#: Values up to this size, and down to its inverse, leave room for their squares and products.
+LARGEST = 1e100
 # An overview touches every chunk of a scene up to this size, and a bounded number beyond it.
 _DENSE = 2**27
 _CELLS, _SPARSE_CELLS, _OVERVIEW = 2**17, 2**7, 2**23
-
-
-def is_lazy(array: Any) -> bool:
-    # Whoever holds a Dask array has imported Dask; nobody else should wait for it.
-    return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
 def is_marked(values: Any, mark: float) -> Any:
@@ -39,12 +35,6 @@ def is_marked(values: Any, mark: float) -> Any:
     return (signed >= size * (1 - 1e-5)) & (signed <= min(size * (1 + 1e-5), top))
 
 
-def ready(things: list[Any]) -> list[Any]:
-    """Compute whichever of these are lazy, together."""
-    dask = sys.modules.get("dask")
-    return list(dask.compute(*things, traverse=False)) if dask else things
-
-
 @dataclass(frozen=True, eq=False)
 class Scene:
     """An image that may be too large to hold.
@@ -57,8 +47,6 @@ class Scene:
         Values that mean the same as NaN.
     extras : dict of Scene
         What goes with it pixel for pixel.
-    notes : dict
-        What `fit` worked out about it, so that `fit_transform` need not do so again.
     """
 
     stack: Any
@@ -67,7 +55,6 @@ class Scene:
     no_data: tuple[float, ...] = ()
     name: str = "X"
     extras: dict[str, "Scene"] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,27 +112,14 @@ class Scene:
         image: Image = ready([self.window(window)])[0]
         return image
 
-    def map(
-        self,
-        function: Callable[..., Array],
-        settings: Sequence[Any],
-        halo: int,
-        result: tuple[int, DTypeLike],
-        fills: bool,
-    ) -> Any:
-        """Give `function(image, *settings)`: at once, or lazily in tiles that overlap by `halo`.
-
-        `result` is the length of its last axis, and its type. It `fills` holes or leaves them.
-        """
-        if not self.is_lazy:
-            return function(self.window(), *settings)
-        from mrfkit.containers.tiles import in_tiles
-
-        return in_tiles(self, function, settings, halo, result, fills)
+    @property
+    def is_small(self) -> bool:
+        """Whether it may be read whole to learn from."""
+        return self.size * self.n_channels <= WHOLE
 
     def overview(self) -> Any:
         """Give the image `later`; of a large one, evenly spread blocks joined into a miniature."""
-        if self.size * self.n_channels <= WHOLE:
+        if self.is_small:
             return self.window()
         root = 1 / sum(n > 1 for n in self.shape)
         cells = _CELLS / self.n_channels if self.size <= _DENSE else _SPARSE_CELLS
@@ -160,6 +134,11 @@ class Scene:
         return self.later(self.reader, (0,) * len(self.shape), *arrays)
 
 
+def read_all(scenes: Sequence[Scene]) -> list[Image]:
+    """Read whole scenes into memory."""
+    return ready([scene.window() for scene in scenes])
+
+
 def _floats(raw: Array, dtype: DTypeLike, no_data: tuple[float, ...], name: str) -> Array:
     """Convert to floats, with NaN for no data, copying only where that demands it."""
     data, missing = np.ma.getdata(raw), np.ma.getmask(raw)
@@ -169,6 +148,16 @@ def _floats(raw: Array, dtype: DTypeLike, no_data: tuple[float, ...], name: str)
             missing = missing | is_marked(values, value)
     if np.any(missing):
         values = np.where(missing, np.nan, values)
-    if data.dtype.kind == "f" and np.isinf(values).any():
-        raise ValueError(f"{name} contains infinity. Use NaN to mark pixels that have no data.")
+    if data.dtype.kind == "f":
+        _check_size(max(-np.fmin.reduce(values, None), np.fmax.reduce(values, None)), name)
     return values
+
+
+def _check_size(largest: float, name: str) -> None:
+    if np.isinf(largest):
+        raise ValueError(f"{name} contains infinity. Use NaN to mark pixels that have no data.")
+    if float(largest) > LARGEST:
+        raise ValueError(
+            f"{name} has a value of size {largest:.3g}, over the limit of {LARGEST:g}. Rescale it, "
+            "or if that value means no data, use NaN."
+        )

@@ -1,38 +1,18 @@
 """One array as the user gave it: its scenes, and the way back from their results."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from sklearn.utils import check_array
 
-from mrfkit.component import Array
 from mrfkit.containers import labelled
 from mrfkit.containers.axes import ORDER, checked_axes, ordered_spacing
-from mrfkit.containers.scene import TILE, Scene, is_lazy
+from mrfkit.containers.lazy import is_lazy
+from mrfkit.containers.operation import TILE, Operation, Output, at_once
+from mrfkit.containers.scene import Scene
 from mrfkit.containers.units import relative_spacing
-
-
-@dataclass(frozen=True)
-class Output:
-    """What a result holds along its last axis: channels, one label, or each class's probability."""
-
-    kind: Literal["values", "labels", "probabilities"] = "values"
-    classes: Array | None = None
-
-    def layout(self, scene: Scene) -> tuple[int, DTypeLike]:
-        """Give the length of the last axis, and the type."""
-        if self.classes is None:
-            return scene.n_channels, scene.dtype
-        if self.kind == "labels":
-            return 1, self.classes.dtype
-        return len(self.classes), np.float32
-
-    @property
-    def missing(self) -> float:
-        return -1 if self.kind == "labels" else np.nan
+from mrfkit.core.component import Array
 
 
 class Source:
@@ -72,16 +52,23 @@ class Source:
             item = item if is_lazy(self.data) else item.compute()
         return Source(item, axes, None, name)
 
-    def apply(self, function: Callable[[Scene], Any], output: Output) -> Any:
-        """Give each scene's result, of shape (*shape, n), in a container like the original."""
-        first = self.scenes[0]
+    def apply(
+        self, operation: Operation, special: Mapping[Scene, Operation], done: Mapping[Scene, Array]
+    ) -> Any:
+        """Do the work of `Batch.apply` for this array."""
+        first, output, solve = self.scenes[0], operation.output, at_once
         if first.is_lazy:
-            from mrfkit.containers.tiles import in_blocks
+            from mrfkit.containers import graphs
 
             is_many = len(self.scenes) > 1 or self.data.npartitions == 1
             if is_many and first.size * first.n_channels <= TILE:
-                return self._wrap(in_blocks(first, function, output.layout(first)), output)
-        return self.pack([function(scene) for scene in self.scenes], output)
+                return self._wrap(graphs.in_blocks(first, operation), output)
+            solve = graphs.in_tiles
+        results = [
+            done[scene] if scene in done else solve(scene, special.get(scene, operation))
+            for scene in self.scenes
+        ]
+        return self.pack(results, output)
 
     def pack(self, results: Sequence[Any], output: Output) -> Any:
         stack = results[0][None] if len(results) == 1 else np.stack(results)

@@ -1,6 +1,6 @@
 """Judging a result: measures, stopping rules, tuning methods and scorers."""
 
-from mrfkit.criteria.base import Criterion, Plan, Record, Stage, StoppingRule, Tuning, run
+from mrfkit.criteria.base import Criterion, StoppingRule, Tuning
 from mrfkit.criteria.ladder import BetaLadder
 from mrfkit.criteria.measures import (
     boundary_ratio,
@@ -14,12 +14,14 @@ from mrfkit.criteria.recorded import BoundaryRatio, LevelError, Misclassificatio
 from mrfkit.criteria.search import LeastRisk
 from mrfkit.criteria.selection import SameImage, accuracy_scorer, psnr_scorer
 from mrfkit.criteria.stopping import Convergence, FixedIterations, Slowdown
+from mrfkit.solvers.loop import Exhausted, Plan, Record, Stage, run
 
 __all__ = [
     "BetaLadder",
     "BoundaryRatio",
     "Convergence",
     "Criterion",
+    "Exhausted",
     "FixedIterations",
     "LeastRisk",
     "LevelError",

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.compute import index, kernel
+from mrfkit.core.component import Array
+from mrfkit.core.kernels import index, kernel
 
 
 @kernel

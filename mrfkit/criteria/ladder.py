@@ -2,12 +2,13 @@
 
 from itertools import count
 
-from mrfkit.component import check_positive
-from mrfkit.criteria.base import Plan, Stage, StoppingRule, Tuning, run
+from mrfkit.core.component import check_positive
+from mrfkit.core.problem import Evidence
+from mrfkit.criteria.base import StoppingRule, Tuning
 from mrfkit.criteria.recorded import Quality
 from mrfkit.criteria.stopping import FixedIterations, Slowdown
-from mrfkit.problems import Evidence
 from mrfkit.solvers import Solver
+from mrfkit.solvers.loop import Plan, Stage, run
 
 
 class BetaLadder(Tuning):
@@ -36,6 +37,8 @@ class BetaLadder(Tuning):
     [0.1, 0.15, 0.2]
     """
 
+    uses_stopping = False
+
     def __init__(
         self,
         start: float = 0.1,
@@ -51,6 +54,7 @@ class BetaLadder(Tuning):
         self.pause = pause
 
     def check(self) -> None:
+        super().check()
         check_positive("start", self.start, zero=True, optional=False)
         check_positive("step", self.step, optional=False)
         check_positive("threshold", self.threshold, zero=True, optional=False)
@@ -59,7 +63,7 @@ class BetaLadder(Tuning):
             self.pause.check()
 
     def search(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
-        if not isinstance(problem, Evidence) or "beta" not in stage.prior.get_params():
+        if stage.prior.models != "labels" or "beta" not in stage.prior.get_params():
             raise ValueError(
                 f"BetaLadder needs a prior on labels with a beta, not {stage.prior!r}."
             )

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
+from mrfkit.core.problem import Intensities
 from mrfkit.criteria.counting import count_boundary, count_label
-from mrfkit.likelihoods import Gaussian, Likelihood
-from mrfkit.problems import Intensities
+from mrfkit.likelihoods import Gaussian
+from mrfkit.likelihoods.base import DataTerm
 
 
 def _matching(first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:
@@ -62,7 +63,7 @@ def d_bw(
     y: ArrayLike,
     *,
     levels: ArrayLike = (0, 1),
-    likelihood: Likelihood | None = None,
+    likelihood: DataTerm | None = None,
 ) -> float:
     """Return how far the labels' mean level is from the data's: equation (10) of Zhang (1993).
 
@@ -88,7 +89,7 @@ def d_bw(
 
 
 def q(
-    labels: ArrayLike, y: ArrayLike, noise: float | Likelihood, *, levels: ArrayLike = (0, 1)
+    labels: ArrayLike, y: ArrayLike, noise: float | DataTerm, *, levels: ArrayLike = (0, 1)
 ) -> float:
     """Return BR / (σ² + 1) + d_bw: equation (12) and section 4.4 of Zhang (1993).
 
@@ -104,7 +105,7 @@ def q(
     >>> q([[0, 0, 1, 1]], [[0, 0, 1, 1]], 2.0)
     0.1
     """
-    likelihood = noise if isinstance(noise, Likelihood) else Gaussian(noise)
+    likelihood = noise if isinstance(noise, DataTerm) else Gaussian(noise)
     array, count, intensities = _intensities(labels, y, levels, likelihood)
     return combined(boundary_ratio(array), level_error(array, count, intensities), intensities)
 
@@ -122,7 +123,7 @@ def level_error(labels: Array, n_labelled: int, intensities: Intensities) -> flo
 
 
 def _intensities(
-    labels: ArrayLike, y: ArrayLike, levels: ArrayLike, likelihood: Likelihood
+    labels: ArrayLike, y: ArrayLike, levels: ArrayLike, likelihood: DataTerm
 ) -> tuple[Array, int, Intensities]:
     likelihood.check()
     array, values = _labels(labels), _matching(labels, y)[1]
@@ -131,7 +132,8 @@ def _intensities(
     if len(table) < 2 or array.max() >= len(table):
         raise ValueError(f"levels needs a value for each label up to {max(array.max(), 1)}.")
     observed = values[array >= 0][:, None]
-    return array, len(observed), Intensities.measure(observed, table, likelihood)
+    moments = likelihood.mean_and_variance(observed, table)
+    return array, len(observed), Intensities.of(table, *moments)
 
 
 def psnr(truth: ArrayLike, estimate: ArrayLike, peak: float = 255.0) -> float:

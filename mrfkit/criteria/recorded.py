@@ -1,8 +1,9 @@
 """The criteria that fill `history_`."""
 
-from mrfkit.component import Array
-from mrfkit.criteria.base import Criterion, Record
+from mrfkit.core.component import Array
+from mrfkit.criteria.base import Criterion
 from mrfkit.criteria.measures import boundary_share, combined, level_error, misclassification_rate
+from mrfkit.solvers.loop import Record
 
 
 class BoundaryRatio(Criterion):
@@ -62,7 +63,7 @@ class Misclassification(Criterion):
     Examples
     --------
     >>> import numpy as np
-    >>> from mrfkit.problems import State
+    >>> from mrfkit.solvers import State
     >>> Record(State(np.array([1, 1])), None)[Misclassification(np.array([0, 1]))]
     0.5
     """

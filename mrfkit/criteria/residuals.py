@@ -1,27 +1,26 @@
 """The noise in evidence for labels, as seen through a pilot labelling."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.criteria.base import Stage, run
+from mrfkit.core.component import Array
+from mrfkit.core.image import thin
+from mrfkit.core.problem import CERTAIN, Evidence
+from mrfkit.core.state import State
+from mrfkit.core.statistics import lone_share, neighbour_correlation
 from mrfkit.criteria.stopping import Convergence
-from mrfkit.image import thin
-from mrfkit.likelihoods.base import CERTAIN
-from mrfkit.noise import lone_share, neighbour_correlation
 from mrfkit.priors import Potts
-from mrfkit.problems import Evidence, State
 from mrfkit.solvers import ICE
-
-# Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.
-_MAX_CLASSES, _LEAST_DOUBT, _PURE_WHITE = 10, 2e-3, 0.06
+from mrfkit.solvers.loop import Stage, run
 
 
-def _pilot(pull: float, evidence: Evidence) -> State:
-    prior = Potts(order=None).suited(pull, evidence, pull > 5 and evidence.shares is not None)
-    return run([Stage(prior, Convergence(1e-3, int(3 * pull) + 1))], ICE(), evidence).state
+def _pilot(strength: float, evidence: Evidence) -> State:
+    prior = Potts(order=None).suited(
+        strength, evidence, strength > 5 and evidence.shares is not None
+    )
+    return run([Stage(prior, Convergence(1e-3, int(3 * strength) + 1))], ICE(), evidence).state
 
 
 def _margins(evidence: Evidence, where: Array, limit: int) -> Array:
@@ -39,17 +38,19 @@ class Residuals:
         self.observed = evidence.active & (unpinned | (unpinned.mean() < 0.5))
         self.scores = evidence.scores - (len(evidence.scores) > 1) * evidence.scores.mean(axis=0)
 
-    def correlation(self) -> float | None:
-        """Correlate neighbours' noise. None if the scores take a few values and nothing is left.
+    def correlation(self) -> float:
+        """Correlate neighbours' noise. NaN if the scores take a few values and nothing is left.
 
-        The pilot is light, since lost detail would pass for correlation.
+        The pilot is weakly coupled, since lost detail would pass for correlation.
         """
+        if self.evidence.correlation is not None:
+            return self.evidence.correlation
         count, observed = self.evidence.n_classes, self.observed.ravel()
         belief = _pilot(3, self.evidence).probabilities(count).reshape(count, -1) * observed
         flat = self.scores.reshape(len(self.scores), -1) * observed
         left = flat - np.linalg.lstsq(belief @ belief.T, belief @ flat.T)[0].T @ belief
         if np.square(left).sum() <= 0.01 * np.square(flat).sum():
-            return None
+            return np.nan
         return neighbour_correlation(left.T.reshape(*self.evidence.shape, -1), self.observed - 1)
 
     @cached_property
@@ -60,21 +61,20 @@ class Residuals:
         ties = np.mean(margins <= 0.15 * np.median(margins))
         return labels, 1.0 if ties > 0.03 else float(8 * ties + 16 * lone_share(labels))
 
-    def erases(self, solve: Callable[[Evidence], State]) -> bool:
+    def erases(self, solve: Callable[[], State]) -> bool:
         """Tell whether a solver changes more labels than noise can have spoiled.
 
         Noise that flips labels also leaves near ties or lone pixels. Without those, the
         changes are lost detail.
         """
         labels, bound = self._pointwise
-        return bound < 1 and bool(
-            np.mean((solve(self.evidence).estimate != labels)[self.observed]) > bound
-        )
+        return bound < 1 and bool(np.mean((solve().estimate != labels)[self.observed]) > bound)
 
-    def of_firm_pilot(self) -> tuple[Array, Array]:
+    def of_strong_pilot(self) -> tuple[Array, Array]:
         """Return each class's mean scores and the residuals, once the noise is smoothed away."""
-        pull = next((p for p in (12, 5, 2) if not self.erases(partial(_pilot, p))), 0)
-        labels = np.where(self.observed, _pilot(pull, self.evidence).estimate, -1)
+        pilots = [cache(partial(_pilot, strength, self.evidence)) for strength in (12, 5, 2, 0)]
+        pilot = next((each for each in pilots[:-1] if not self.erases(each)), pilots[-1])
+        labels = np.where(self.observed, pilot().estimate, -1)
         means = _class_means(self.scores, labels, self.evidence.n_classes)
         return means, (self.scores - means.T.take(labels, axis=1)) * self.observed
 
@@ -89,11 +89,6 @@ def _class_means(scores: Array, labels: Array, n_classes: int) -> Array:
     return np.asarray(members @ flat.T / np.maximum(members.sum(axis=1, keepdims=True), 1))
 
 
-def favours_shapes(evidence: Evidence) -> bool:
-    """Tell whether `Shapes` will beat `Potts`: on a picture under white noise that matters."""
-    is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
-    if not is_picture or evidence.guide is not None or evidence.n_classes > _MAX_CLASSES:
-        return False
-    doubt = np.exp(-_margins(evidence, evidence.active, 2**14)).mean()
-    correlation = Residuals(evidence).correlation() if doubt > _LEAST_DOUBT else None
-    return correlation is not None and correlation < _PURE_WHITE
+def doubt(evidence: Evidence) -> float:
+    """Give the mean odds of each pixel's second-best class against its best."""
+    return float(np.exp(-_margins(evidence, evidence.active, 2**14)).mean())

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, optimize, special
 
-from mrfkit.component import Array
-from mrfkit.compute import each
+from mrfkit.core.component import Array
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.sampling import sample_of
+from mrfkit.core.state import State
+from mrfkit.core.threads import each
 from mrfkit.criteria.residuals import Residuals
-from mrfkit.image import Image
-from mrfkit.likelihoods import Likelihood
-from mrfkit.problems import Evidence, Observation, State
-from mrfkit.sampling import Sample
+from mrfkit.likelihoods.base import DataTerm
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8
@@ -23,8 +24,8 @@ _PROBE = 0.4
 def label_risk(left: Residuals) -> Callable[[Solve], Array]:
     """Make a judge that suits the evidence's noise, and gives a solver a loss at each pixel."""
     evidence = left.evidence
-    if (left.correlation() or 0) > _WHITE:
-        return _stein(evidence, left.scores, *left.of_firm_pilot(), left.observed)
+    if left.correlation() > _WHITE:
+        return _stein(evidence, left.scores, *left.of_strong_pilot(), left.observed)
     log_likelihood = evidence.log_likelihood.reshape(evidence.n_classes, -1)
 
     def held_out(solve: Solve) -> Array:
@@ -34,7 +35,7 @@ def label_risk(left: Residuals) -> Callable[[Solve], Array]:
     return held_out
 
 
-def temperature(solve: Solve, evidence: Evidence) -> float:
+def temperature(solve: Solve, evidence: Evidence, solved: State) -> float:
     """Find what to divide a solver's log-probabilities by, to be as often right as sure.
 
     Mean field is too sure of what neighbours say. Hidden pixels tell by how much, and so how
@@ -50,9 +51,7 @@ def temperature(solve: Solve, evidence: Evidence) -> float:
         bounds=(0, 1),
         options={"xatol": 0.01},
     ).x
-    joint = np.log(
-        solve(evidence).probabilities(len(own)).reshape(len(own), -1).take(where, axis=1) + 1e-9
-    )
+    joint = np.log(solved.probabilities(len(own)).reshape(len(own), -1).take(where, axis=1) + 1e-9)
     fair = special.softmax(own + trust * (joint - own), axis=0)
     right = np.take_along_axis(fair, joint.argmax(axis=0)[None], axis=0).mean()
     sharpness = optimize.minimize_scalar(
@@ -64,7 +63,7 @@ def temperature(solve: Solve, evidence: Evidence) -> float:
 
 
 def own_risk(
-    image: Image, likelihood: Likelihood, levels: Array, evidence: Evidence, solve: Solve
+    image: Image, likelihood: DataTerm, levels: Array, evidence: Evidence, solve: Solve
 ) -> float:
     """Judge a solver's work on `evidence` by another likelihood, in units that any can share."""
     where, predicted = predict_hidden(solve, evidence)
@@ -153,9 +152,9 @@ def squared_error(restore: Callable[[Array], Array], y: Array, noise: Array) -> 
 
 def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> float:
     """Estimate a solver's error on grey levels, from a part of the image."""
-    image = Sample.of([problem.image], 2**16, 64).image([problem.image])
+    image = sample_of([problem.image], 2**16, 64)
     y = image.with_nan()
-    if problem.likelihood.is_gaussian:
+    if problem.approximation.is_exact:
 
         def restore(y: Array) -> Array:
             seen = replace(image, values=np.where(np.isnan(y), image.values, y))

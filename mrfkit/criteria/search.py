@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.criteria.base import Plan, Stage, Tuning, run
+from mrfkit.core.component import Array
+from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.state import State
+from mrfkit.criteria.base import Tuning
 from mrfkit.criteria.residuals import Residuals
 from mrfkit.criteria.risk import grey_risk, label_risk
 from mrfkit.priors import Prior
-from mrfkit.problems import Evidence, Problem, State
 from mrfkit.solvers import Solver
+from mrfkit.solvers.loop import Plan, Stage, run
 
 
 class LeastRisk(Tuning):
@@ -31,9 +34,11 @@ class LeastRisk(Tuning):
     True
     """
 
-    def search(self, stage: Stage, solver: Solver, problem: Problem) -> Plan:
-        if isinstance(problem, Evidence):
-            return self._for_labels(stage, solver, problem)
+    def search(self, stage: Stage, solver: Solver, problem: Any) -> Plan:
+        search = self._for_labels if stage.prior.models == "labels" else self._for_grey_levels
+        return search(stage, solver, problem)
+
+    def _for_grey_levels(self, stage: Stage, solver: Solver, problem: Observation) -> Plan:
         stages = [Stage(prior, stage.stopping) for prior in stage.prior.candidates(problem)[0]]
 
         @cache
@@ -66,13 +71,12 @@ class LeastRisk(Tuning):
             if is_noisy and 0 < best < len(row) - 1:
                 rise = losses(best + 1) - losses(best)
                 best += int(0 < rise.sum(dtype=float) < np.linalg.norm(rise))
-            while best > 0 and residuals.erases(partial(solve, best)):
+            while best > 0 and residuals.erases(partial(solve, best, problem)):
                 best -= 1
             return risk(best), stages[best]
 
-        return Plan(
-            [min(map(best_of, stage.prior.candidates(problem)), key=lambda found: found[0])[1]]
-        )
+        rows = stage.prior.candidates(problem)
+        return Plan([min(map(best_of, rows), key=lambda found: found[0])[1]])
 
 
 def _downhill(risk: Callable[[int], float], count: int) -> int:

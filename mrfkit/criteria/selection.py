@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from mrfkit.component import Array
-from mrfkit.containers import Batch, Output, Scene, ready
+from mrfkit.containers import Batch, Scene
+from mrfkit.containers.scene import read_all
+from mrfkit.core.component import Array
 from mrfkit.criteria.measures import misclassification_rate
 from mrfkit.criteria.risk import squared_error
 from mrfkit.likelihoods import Sensor
@@ -96,7 +97,7 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
 
 def _flat(scenes: list[Scene]) -> Array:
     """List all pixels of all images, with NaN for no data."""
-    images = ready([scene.window() for scene in scenes])
+    images = read_all(scenes)
     return np.concatenate(
         [i.with_nan().reshape(-1, i.n_channels) for i in images],
         dtype=float,
@@ -104,7 +105,7 @@ def _flat(scenes: list[Scene]) -> Array:
 
 
 def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:
-    images = batch.images()
+    images = read_all(batch.scenes)
     sizes = [image.valid.size for image in images]
     noise = [
         (
@@ -115,8 +116,6 @@ def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:
 
     def on_pixels(pixels: Array) -> Array:
         parts = zip(np.split(pixels, np.cumsum(sizes)[:-1]), images, strict=True)
-        return apply(
-            batch.pack([part.reshape(image.values.shape) for part, image in parts], Output())
-        )
+        return apply(batch.like([part.reshape(image.values.shape) for part, image in parts]))
 
     return squared_error(on_pixels, _flat(batch.scenes), np.concatenate(noise))

@@ -1,13 +1,17 @@
 """Stopping rules."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
-from mrfkit.component import check_count, check_positive
-from mrfkit.criteria.base import Criterion, History, Plan, Stage, StoppingRule, run
+from mrfkit.core.component import check_count, check_positive
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.problem import Problem
+from mrfkit.criteria.base import Criterion, StoppingRule
 from mrfkit.criteria.recorded import LevelError
-from mrfkit.problems import Problem
 from mrfkit.solvers import Solver
+from mrfkit.solvers.loop import Exhausted, History, Plan, Run, Stage, run
+
+_USUAL_TOLERANCE = 1e-4
 
 
 class FixedIterations(StoppingRule):
@@ -28,10 +32,15 @@ class FixedIterations(StoppingRule):
         self.n_iter = n_iter
 
     def check(self) -> None:
+        super().check()
         check_count("n_iter", self.n_iter, 0)
 
     def reason(self, history: History, problem: Any) -> str | None:
         return f"ran {self.n_iter} iterations" if len(history["change"]) > self.n_iter else None
+
+    @closed_form_of("reason")
+    def suits_tiles(self) -> bool:
+        return True
 
 
 class Never(StoppingRule):
@@ -40,15 +49,20 @@ class Never(StoppingRule):
     def reason(self, history: History, problem: Any) -> None:
         return None
 
+    def suits_tiles(self) -> bool:
+        return True
+
 
 class Convergence(StoppingRule):
     """Stop once an iteration changes next to nothing.
 
     Parameters
     ----------
-    tol : float, default=1e-4
-        For labels, the mean change in a pixel's probabilities.
+    tol : float, optional
+        For labels, the mean change in a pixel's probabilities. By default the solver's own
+        `tolerance`, which is 1e-4 for `ICE`.
     max_iter : int, default=100
+        A run that ends here gives a `ConvergenceWarning`.
 
     Examples
     --------
@@ -56,18 +70,28 @@ class Convergence(StoppingRule):
     'converged'
     """
 
-    def __init__(self, tol: float = 1e-4, max_iter: int = 100) -> None:
+    def __init__(self, tol: float | None = None, max_iter: int = 100) -> None:
         self.tol = tol
         self.max_iter = max_iter
 
     def check(self) -> None:
-        check_positive("tol", self.tol, zero=True, optional=False)
+        super().check()
+        check_positive("tol", self.tol, zero=True)
         check_count("max_iter", self.max_iter)
 
     def reason(self, history: History, problem: Any) -> str | None:
-        if history["change"][-1] <= self.tol:
+        if history["change"][-1] <= (_USUAL_TOLERANCE if self.tol is None else self.tol):
             return "converged"
-        return FixedIterations(self.max_iter).reason(history, problem)
+        return _exhausted(len(history["change"]) - 1, self.max_iter)
+
+    def for_solver(self, solver: Solver) -> Self:
+        choices = self.tol, solver.tolerance, _USUAL_TOLERANCE
+        return self.replace(tol=next(tol for tol in choices if tol is not None))
+
+    @closed_form_of("reason")
+    def suits_tiles(self) -> bool:
+        # A tile that stops at a fixed point would have stayed there.
+        return self.tol == 0
 
 
 class Slowdown(StoppingRule):
@@ -84,6 +108,7 @@ class Slowdown(StoppingRule):
     jump : int, optional
         j. By default ⌊σ⌋ + 1, with σ in units of the step between levels.
     max_iter : int, default=1000
+        A run that ends here gives a `ConvergenceWarning`.
 
     Examples
     --------
@@ -104,6 +129,7 @@ class Slowdown(StoppingRule):
         self.max_iter = max_iter
 
     def check(self) -> None:
+        super().check()
         if not isinstance(self.criterion, Criterion | None):
             raise ValueError(f"criterion must be a Criterion, got {self.criterion!r}.")
         check_positive("constant", self.constant, zero=True, optional=False)
@@ -121,14 +147,18 @@ class Slowdown(StoppingRule):
             first, latest = values[0] - values[jump + 1], values[done - jump] - values[done]
             if latest <= self.constant * abs(first):
                 return f"{name} stopped falling"
-        return f"ran {done} iterations" if done >= self.max_iter else None
+        return _exhausted(done, self.max_iter)
 
 
-def settled(plan: Plan, solver: Solver, problem: Problem) -> Plan:
-    """Follow a plan, and return one that takes just as many iterations on any problem."""
+def _exhausted(done: int, limit: int) -> str | None:
+    return Exhausted(f"ran {done} iterations") if done >= limit else None
+
+
+def settled(plan: Plan, solver: Solver, problem: Problem) -> tuple[Plan, Run]:
+    """Follow a plan. Give one that takes as many iterations on any problem, and the last run."""
     stages, state = [], None
     for stage in plan.stages:
         outcome = run([stage], solver, problem, start=state)
         stages.append(Stage(stage.prior, FixedIterations(outcome.n_iter)))
         state = outcome.state
-    return Plan(stages, plan.reason or outcome.reason)
+    return Plan(stages, plan.reason or outcome.reason), outcome

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfkit import extras
-from mrfkit.atomic import Drafts, real
+from mrfkit.core import extras
+from mrfkit.core.atomic import Drafts, real
 from mrfkit.files import formats, sidecars
 from mrfkit.files.formats import Format
 from mrfkit.files.lazy import Request, reading, serially

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from mrfkit import extras
+from mrfkit.core import extras
 from mrfkit.files.picture import Picture
 
 #: Files that declare more values than this are refused, or pixels if they are decoded whole.

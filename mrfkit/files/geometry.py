@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers.units import Steps, metres
+from mrfkit.core.component import Array
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mrfkit.component import Array
-from mrfkit.containers.scene import is_lazy
-from mrfkit.image import Window
+from mrfkit.containers.lazy import is_lazy
+from mrfkit.core.component import Array
+from mrfkit.core.image import Window
 
 #: An array of more values than this is lazy, in chunks of about as many.
 CHUNK = 2**20

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers.grids import TOLERANCE, another_grid, direction, is_same_system
+from mrfkit.core.component import Array
 from mrfkit.files.picture import Picture
 
 

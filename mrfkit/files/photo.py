@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from PIL import Image
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.files import ifd, sidecars
 from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import Request, held

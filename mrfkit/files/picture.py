@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers.scene import is_marked
 from mrfkit.containers.units import Steps, relative_spacing
+from mrfkit.core.component import Array
 from mrfkit.files.geometry import Geometry
 from mrfkit.files.lazy import by_chunk
 

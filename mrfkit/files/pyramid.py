@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.files.picture import Picture
 
 

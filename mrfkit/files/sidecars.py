@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mrfkit.atomic import Drafts, real
+from mrfkit.core.atomic import Drafts, real
 
 AUX = ".aux.xml"
 # Overviews and a mask. They move into the new file, or are not needed.

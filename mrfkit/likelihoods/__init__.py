@@ -2,6 +2,7 @@
 
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.channel import BinaryChannel
+from mrfkit.likelihoods.classifiers import Classifier, Discriminative, Probabilities
 from mrfkit.likelihoods.clusters import Clusters
 from mrfkit.likelihoods.densities import (
     BernoulliLaplacian,
@@ -13,8 +14,7 @@ from mrfkit.likelihoods.densities import (
     StudentT,
 )
 from mrfkit.likelihoods.density import Density
-from mrfkit.likelihoods.scores import Classifier, Probabilities
-from mrfkit.likelihoods.sensor import Sensor
+from mrfkit.likelihoods.sensor.model import Sensor
 
 __all__ = [
     "BernoulliLaplacian",
@@ -23,6 +23,7 @@ __all__ = [
     "Classifier",
     "Clusters",
     "Density",
+    "Discriminative",
     "Gaussian",
     "GeneralizedCauchy",
     "Laplacian",

@@ -1,12 +1,14 @@
 """Noise that swaps labels instead of adding to them."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import optimize
 
-from mrfkit.component import Array, check_positive
+from mrfkit.core.component import Array, check_positive
+from mrfkit.core.contracts import closed_form_of
 from mrfkit.likelihoods.base import Likelihood
+from mrfkit.likelihoods.forms import relative
 
 
 class BinaryChannel(Likelihood):
@@ -24,12 +26,14 @@ class BinaryChannel(Likelihood):
     """
 
     describes = ("labels",)
-    is_tabulated = False
+
+    parameter_bounds: ClassVar = {"flip_rate": (0, 0.5)}
 
     def __init__(self, flip_rate: float | None = None) -> None:
         self.flip_rate = flip_rate
 
     def check(self) -> None:
+        # An estimate lies inside the bounds, but a rate of zero may be given.
         check_positive("flip_rate", self.flip_rate, zero=True)
         if self.flip_rate is not None and self.flip_rate >= 0.5:
             raise ValueError(f"flip_rate must be below 0.5, got {self.flip_rate}.")
@@ -43,6 +47,7 @@ class BinaryChannel(Likelihood):
     def logpdf(self, y: Array, x: Array) -> Array:
         return np.asarray(np.log(self._rate + (y == x) * (1 - 2 * self._rate)))
 
+    @closed_form_of("logpdf")
     def class_logpdf(self, y: Array, levels: Array) -> Array:
         distance = np.abs(y - levels[:, None]).max(axis=-1)
         shown = distance <= 1e-3 * np.ptp(levels)
@@ -53,6 +58,9 @@ class BinaryChannel(Likelihood):
             )
         wrong = max(self._rate / (len(levels) - 1), 1e-300)
         return np.asarray(np.where(shown, np.log1p(-self._rate), np.log(wrong)))
+
+    def class_scores(self, y: Array, levels: Array) -> Array:
+        return relative(self.class_logpdf(y, levels))
 
     def fit_classes(
         self, y: Array, context: Array, levels: Array, move_levels: bool
@@ -74,8 +82,9 @@ class BinaryChannel(Likelihood):
         best = optimize.minimize_scalar(cost, bounds=(1e-6, 0.49), options={"xatol": 1e-4})
         return self.replace(flip_rate=float(best.x)), levels
 
+    @closed_form_of("logpdf")
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
-        # Flips pull the mean towards the middle of the levels. The paper puts the rate for σ².
-        pull = self._rate * len(levels) / (len(levels) - 1)
-        mean = (y.mean(axis=0, dtype=float) - pull * levels.mean(axis=0)) / (1 - pull)
+        # Flips move the mean towards the middle of the levels. The paper puts the rate for σ².
+        drift = self._rate * len(levels) / (len(levels) - 1)
+        mean = (y.mean(axis=0, dtype=float) - drift * levels.mean(axis=0)) / (1 - drift)
         return mean, self._rate * float((np.diff(levels, axis=0) ** 2).sum(axis=1).mean())

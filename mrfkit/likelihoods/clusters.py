@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, special
 
-from mrfkit.component import Array
-from mrfkit.image import thin
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.image import thin
 from mrfkit.likelihoods.densities import StudentT
+from mrfkit.likelihoods.density import closed_form
 
 _DFS = np.array([1.0, 1.5, 2, 3, 5, 8, 15, 30, 100, 300])
 
@@ -75,11 +77,13 @@ class Clusters(StudentT):
         unit = np.sqrt(np.maximum(shape.diagonal(), 5e-3 * shape.diagonal().mean()))
         return max(int(np.sum(np.linalg.eigvalsh(shape / np.outer(unit, unit)) > 4e-3)), 1)
 
+    @closed_form
     def class_logpdf(self, y: Array, levels: Array) -> Array:
         distances, volumes = self._distances(y, levels)
         return _student(distances, self.df or np.nan, self._rank(levels.shape[1])) - volumes
 
-    def step(
+    @closed_form_of("logpdf", "standard_logpdf", "class_logpdf")
+    def m_step(
         self,
         y: Array,
         weights: Array,
@@ -94,23 +98,24 @@ class Clusters(StudentT):
         tails stay light and classes share a spread, or the widest would claim every pixel in doubt.
         """
         channels = y.shape[1]
-        df, pull = self.df or 30.0, weights
+        df, influence = self.df or 30.0, weights
         if last is not None:
             distances = last._distances(y, levels)[0]
             # Pixels far from every class are outliers, and have no say at all.
             span = np.ptp(levels, axis=0) @ np.ptp(levels, axis=0) / last.width**2
-            pull = weights = weights * (distances.min(axis=0) < 100 * channels + span)
+            influence = weights = weights * (distances.min(axis=0) < 100 * channels + span)
             if whiteness > 0.5:
                 df = self.df or _likeliest_df(distances, weights, last._rank(channels))
-                pull = weights * (df + last._rank(channels)) / (df + distances)
-        mass = pull.sum(axis=1)
+                influence = weights * (df + last._rank(channels)) / (df + distances)
+        mass = influence.sum(axis=1)
         if move_levels:
             levels = (
                 levels
-                + (pull @ (y - y[0]) + mass[:, None] * (y[0] - levels)) / (mass + 1e-9)[:, None]
+                + (influence @ (y - y[0]) + mass[:, None] * (y[0] - levels))
+                / (mass + 1e-9)[:, None]
             )
         scatter = np.stack(
-            [((y - level).T * w) @ (y - level) for level, w in zip(levels, pull, strict=True)]
+            [((y - level).T * w) @ (y - level) for level, w in zip(levels, influence, strict=True)]
         )
         pooled = scatter.sum(axis=0) / mass.sum()
         # Noise-free classes, and channels that repeat each other, still need some spread.
@@ -145,8 +150,8 @@ def _likeliest_df(distances: Array, weights: Array, channels: int) -> float:
     for df in _DFS:
         size = 1.0
         for _ in range(3):
-            pull = weights / (df + distances / size)
-            size = pull @ distances / (channels * pull.sum())
+            influence = weights / (df + distances / size)
+            size = influence @ distances / (channels * influence.sum())
         fits.append(
             weights @ _student(distances / size, df, channels) - channels / 2 * np.log(size)
         )

@@ -1,16 +1,18 @@
 """The built-in kinds of additive noise."""
 
 import math
-from typing import Any, Self
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from mrfkit.component import Array, check_positive
-from mrfkit.image import Image
-from mrfkit.likelihoods.base import Additive
-from mrfkit.likelihoods.density import Density
-from mrfkit.likelihoods.stabiliser import Stabiliser
+from mrfkit.core.component import Array, check_positive
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.image import Image
+from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
+from mrfkit.likelihoods.density import Density, closed_form
+from mrfkit.likelihoods.forms import relative
 
 
 class Gaussian(Density):
@@ -27,26 +29,28 @@ class Gaussian(Density):
     -2.112
     """
 
-    is_gaussian = True
-    is_tabulated = False
-
     def standard_logpdf(self, r: Array) -> Array:
         return np.asarray(-0.5 * np.square(r) - 0.5 * math.log(2 * math.pi))
 
+    @closed_form_of("logpdf", "standard_logpdf", "class_logpdf")
     def class_scores(self, y: Array, levels: Array) -> Array:
         if levels.shape != (2, 1):
-            return super().class_scores(y, levels)
+            return relative(self.class_logpdf(y, levels))
         return np.asarray((y.T - levels.mean()) * (np.diff(levels[:, 0]) / self.width**2))
 
+    @closed_form
     def scale_for(self, deviation: float) -> float:
         return deviation
 
+    @closed_form
     def mean_and_variance(self, y: Array, levels: Array) -> tuple[Array, float]:
         return y.mean(axis=0, dtype=float), self.width**2
 
-    def as_additive(self, y: Array, pilot: Any) -> Additive:
-        return Additive(y, self.width**2)
+    @closed_form
+    def noise_variance(self, pilot: Callable[[], Array]) -> float:
+        return self.width**2
 
+    @closed_form
     def stabiliser(self, y: Array) -> Stabiliser:
         return Stabiliser.even(y, self.width)
 
@@ -68,6 +72,7 @@ class Laplacian(Density):
     def standard_logpdf(self, r: Array) -> Array:
         return np.asarray(-np.abs(r) - math.log(2))
 
+    @closed_form
     def scale_for(self, deviation: float) -> float:
         return deviation / math.sqrt(2)
 
@@ -107,10 +112,13 @@ class StudentT(Density):
     True
     """
 
+    parameter_bounds: ClassVar = {"df": (0, math.inf)}
+
     def __init__(self, scale: float | None = None, df: float | None = None) -> None:
         self.scale = scale
         self.df = df
 
+    @closed_form_of("logpdf")
     def fit_noise(self, image: Image) -> Self:
         # Texture passes for heavy tails, so grey levels tell little of df.
         return Density.fit_noise(self.replace(df=self.df or 4.0), image)
@@ -217,5 +225,6 @@ class BernoulliLaplacian(Density):
         spike = math.log(500 * (1 - self.rate)) - 1000 * np.abs(r)
         return np.asarray(np.logaddexp(spike, math.log(self.rate / 2) - np.abs(r)))
 
+    @closed_form
     def scale_for(self, deviation: float) -> float:
         return deviation / math.sqrt(2 * self.rate)

@@ -1,18 +1,22 @@
 """The base of additive noise."""
 
+import math
 from abc import abstractmethod
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from mrfkit.component import Array, check_positive
-from mrfkit.compute import in_pieces
-from mrfkit.image import Image, thin
-from mrfkit.likelihoods.base import Additive, Likelihood
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.image import Image, thin
+from mrfkit.core.statistics import robust_spread
+from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.fitting import fit_to_plain_blocks
-from mrfkit.likelihoods.stabiliser import Stabiliser
-from mrfkit.noise import noise_level, robust_spread
+from mrfkit.likelihoods.sensor.level import noise_level
+
+#: Marks a method that holds for one density only.
+closed_form = closed_form_of("logpdf", "standard_logpdf")
 
 
 class Density(Likelihood):
@@ -34,7 +38,7 @@ class Density(Likelihood):
     1.0
     """
 
-    allows_shading = True
+    parameter_bounds: ClassVar = {"scale": (0, math.inf)}
 
     def __init__(self, scale: float | None = None) -> None:
         self.scale = scale
@@ -50,17 +54,18 @@ class Density(Likelihood):
             raise ValueError(f"The scale of {self!r} is unset: give it, or fit an estimator.")
         return float(self.scale)
 
-    def check(self) -> None:
-        for name, value in self.get_params(deep=False).items():
-            if name in ("scale", "df"):
-                check_positive(name, value)
+    @property
+    def is_additive(self) -> bool:  # type: ignore[override]
+        """True, unless a subclass has a `logpdf` of its own, which could be anything."""
+        return type(self).logpdf is Density.logpdf
 
     def logpdf(self, y: Array, x: Array) -> Array:
         return self.standard_logpdf((y - x) / self.width) - float(np.log(self.width))
 
     def guess(self, spread: float) -> dict[str, float]:
         # Parameters other than the scale have no units.
-        return {name: spread if name == "scale" else 4.0 for name in self.unset()}
+        sizes = {name: spread if name == "scale" else 4.0 for name in self.unset()}
+        return {name: self.bounds_of(name).usual(size) for name, size in sizes.items()}
 
     def standard_grid(self) -> tuple[Array, Array]:
         """Discretise the standard density into points and their masses."""
@@ -68,6 +73,7 @@ class Density(Likelihood):
         return r, special.softmax(log_masses)
 
     def log_total(self) -> float:
+        """Give the log of the density's integral, since it may leave out its constant."""
         return float(special.logsumexp(self._log_masses(2001)[1]))
 
     def _log_masses(self, count: int) -> tuple[Array, Array]:
@@ -90,34 +96,16 @@ class Density(Likelihood):
             6 * deviation / np.interp(6, ratio[last : last + 2], distance[last : last + 2])
         )
 
+    @closed_form_of("logpdf")
     def fit_noise(self, image: Image) -> Self:
         is_shaped = self.guess(1.0).keys() <= {"scale"}
         shaped = self if is_shaped else fit_to_plain_blocks(self, image)
         if self.scale is not None:
-            return shaped._responding(image)
+            return shaped
         # Calibrate the measurement on simulated noise of this kind, at unit scale.
         r, mass = shaped.standard_grid()
         draws = np.random.default_rng(0).choice(r, (384, 384, 1), p=mass)
         unit = noise_level(Image(draws, np.ones((384, 384), bool), (1.0, 1.0)))
         # A noise-free image still needs a positive scale to divide by.
         level = max(noise_level(image), 1e-4 * robust_spread(thin(image.pixels(), 2**16))) or 1e-4
-        return shaped.replace(scale=level / unit)._responding(image)
-
-    def as_additive(self, y: Array, pilot: Any) -> Additive:
-        return Additive(y, 0.0, self)
-
-    def gaussianised(self, y: Array, x: Array) -> tuple[Array, Stabiliser]:
-        def score(r: Array) -> Array:
-            below, above = (
-                self.finite_logpdf(r + k * self.width, np.zeros(1)) for k in (-0.05, 0.05)
-            )
-            return np.asarray(np.clip((below - above) / 0.1, -30, 30))
-
-        # One step of Fisher scoring, which is as informative as the observation itself.
-        r, mass = self.standard_grid()
-        information = float(mass @ score(r * self.width) ** 2)
-        residuals = (y - x).ravel()
-        steps = in_pieces(
-            lambda piece: score(residuals[piece]) * (self.width / information), y.size
-        )
-        return x + steps.reshape(y.shape), Stabiliser.even(x, self.width / information**0.5)
+        return shaped.replace(scale=level / unit)

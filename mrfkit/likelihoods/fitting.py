@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from mrfkit.component import Array
-from mrfkit.image import Image, thin
-from mrfkit.noise import noise_level, robust_spread, small_blocks
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import offers
+from mrfkit.core.image import Image, thin
+from mrfkit.core.statistics import robust_spread
+from mrfkit.likelihoods.forms import Unnormalised
+from mrfkit.likelihoods.sensor.level import noise_level, small_blocks
 
 _STAND_INS = 512
 
@@ -24,7 +27,7 @@ def fit_to_classes(
 
     def candidate(step: Array) -> tuple[Any, Array]:
         shift = spread * step[len(start) :, None] if move_levels else 0
-        return _scaled(likelihood, start, step), levels + shift
+        return _moved(likelihood, start, step, spread), levels + shift
 
     def cost(step: Array) -> float:
         tried, moved = candidate(step)
@@ -56,12 +59,12 @@ def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
     start = likelihood.guess(spread)
 
     def cost(step: Array) -> float:
-        tried = _scaled(likelihood, start, step)
+        tried = _moved(likelihood, start, step, spread)
         fits = tried.finite_logpdf(y, x).mean(axis=-1).max(axis=1) - _log_total(tried, start)
         # Blocks with detail in them fit worse, and must not set the parameters.
         return -float(np.sort(fits)[len(fits) // 8 :].mean())
 
-    return _scaled(likelihood, start, _least(cost, list(start), len(start), 0.02))
+    return _moved(likelihood, start, _least(cost, list(start), len(start), 0.02), spread)
 
 
 def _grouped(y: Array) -> tuple[Array, Array]:
@@ -79,20 +82,24 @@ def _grouped(y: Array) -> tuple[Array, Array]:
     return values[kept, None], np.searchsorted((kept[1:] + kept[:-1]) / 2, ranks)
 
 
-def _scaled(likelihood: Any, start: dict[str, float], step: Array) -> Any:
-    values = np.array(list(start.values())) * np.exp(step[: len(start)])
-    return likelihood.replace(**dict(zip(start, values.tolist(), strict=True)))
+def _moved(likelihood: Any, start: dict[str, float], steps: Array, spread: float) -> Any:
+    # A parameter is in the image's units or has none, so resolve the smaller of the two.
+    moves, unit = zip(start.items(), steps.tolist(), strict=False), min(spread, 1.0)
+    return likelihood.replace(
+        **{name: likelihood.bounds_of(name).moved(at, step, unit) for (name, at), step in moves}
+    )
 
 
 def _log_total(likelihood: Any, start: dict[str, float]) -> float:
     """A constant that was left out matters only if a shape is sought, with which it changes."""
-    return float(likelihood.log_total()) if start.keys() - {"scale"} else 0.0
+    is_shaped = bool(start.keys() - {"scale"})
+    return likelihood.log_total() if is_shaped and offers(likelihood, Unnormalised) else 0.0
 
 
 def _least(
     cost: Callable[[Array], float], names: list[str], size: int, tolerance: float = 3e-3
 ) -> Array:
-    """Minimise over the logarithms of the named parameters, and any others after them."""
+    """Minimise over the steps of the named parameters, and of any others after them."""
     start = np.zeros(size)
     # The units of any parameter but a scale are unknown, so first find its order of magnitude.
     for i in (i for i, name in enumerate(names) if name != "scale"):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.compute import index, kernel
+from mrfkit.core.component import Array
+from mrfkit.core.kernels import index, kernel
 
 _KNOTS, _TOLERANCE = 4096, 2e-4
 

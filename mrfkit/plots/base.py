@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit import extras
-from mrfkit.component import Array
 from mrfkit.containers import Scene
+from mrfkit.core import extras
+from mrfkit.core.component import Array
 
 _SIDE = 1024
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.criteria import BoundaryRatio, LevelError, Quality, Slowdown
 from mrfkit.plots.base import Display
 

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers import Batch
+from mrfkit.core.component import Array
 from mrfkit.plots.base import Display, aspect, middle
 
 _NO_DATA = "#7fa6c9"

@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import optimize
 
-from mrfkit.component import Array
 from mrfkit.containers import Batch
-from mrfkit.image import thin
-from mrfkit.lattice import pairs
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import offers
+from mrfkit.core.image import thin
+from mrfkit.core.lattice import pairs
+from mrfkit.core.statistics import robust_spread
 from mrfkit.likelihoods import Cauchy, Density, Gaussian, Laplacian
-from mrfkit.noise import robust_spread
 from mrfkit.plots.base import Display, middle
+from mrfkit.priors.protocols import Autoregressive
 
 
 class ResidualDisplay(Display):
@@ -59,7 +61,7 @@ class ResidualDisplay(Display):
         """
         batch, is_labels = Batch.as_read_by(estimator, X), hasattr(estimator, "predict")
         values = middle(batch.scenes[0])
-        if hasattr(getattr(estimator, "prior_", None), "recursion"):
+        if offers(getattr(estimator, "prior_", None), Autoregressive):
             offsets, theta, mean, _ = estimator.prior_.recursion()
             residuals = values - mean
             for offset, weight in zip(offsets, theta, strict=True):

@@ -2,23 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mrfkit.component import Array, Component
-from mrfkit.image import Image
-from mrfkit.problems import Evidence, Problem
+from mrfkit.core.component import Array, Component
+from mrfkit.core.contracts import offers
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Evidence
+from mrfkit.priors.protocols import Coupled
 
-#: The total pull of a neighbourhood. Mean field begins to order at 2, and pictures need more.
-PULLS = (0, 0.8, 1.6, 2.0, 2.3, 2.6, 3.0, 3.5, 4.2, 5.2, 6.6, 8.5, 12, 18, 30, 60)
+#: Coupling strengths to try: sums of the weights of a neighbourhood. Mean field begins to order
+#: at 2, and pictures need more.
+STRENGTHS = (0, 0.8, 1.6, 2.0, 2.3, 2.6, 3.0, 3.5, 4.2, 5.2, 6.6, 8.5, 12, 18, 30, 60)
+#: Any other β is tried in steps of √2, up to a factor of 32 from its usual value.
+_STEPS = np.log(2) / 2 * np.arange(-10, 11)
 
 
 class Prior(Component):
     """Which images are plausible.
 
-    A prior offers whatever methods its solvers name in `Solver.needs`. If it has `couplings` that
-    are proportional to a parameter `beta`, that is tuned when it is left as None.
+    A subclass offers the method of one of the `protocols`, such as `couplings` for labels or
+    `denoise` for grey levels. A parameter `beta` that is left as None is tuned. Couplings must be
+    in proportion to it. Otherwise it is sought around 1, or within its `parameter_bounds`.
 
     Attributes
     ----------
@@ -39,17 +45,21 @@ class Prior(Component):
 
     models: ClassVar[str] = "labels"
 
-    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
+    def fit(self, problem: Any, clean: Sequence[Image] | None = None) -> Self:
         """Return a copy that has learned from the noisy data, or from `clean` examples.
 
         The strength β is left to the estimator's tuning method.
         """
         return self
 
+    def halo(self, ndim: int) -> int:
+        """Say how many pixels around a tile have a noticeable influence on its result."""
+        return 48 if ndim < 3 else 32
+
     @property
     def has_energy(self) -> bool:
         """Whether it gives each labelling one cost, through `couplings`."""
-        return hasattr(self, "couplings")
+        return offers(self, Coupled)
 
     def cost(self, labels: Array, evidence: Evidence) -> float:
         """Add up the cost of a labelling, in which negative labels are no data."""
@@ -57,16 +67,22 @@ class Prior(Component):
             raise ValueError(f"{type(self).__name__} has no pairwise energy; use Potts.")
         return float(self.couplings(evidence).energy(labels))
 
-    def candidates(self, problem: Problem) -> list[list[Self]]:
+    def candidates(self, problem: Any) -> list[list[Self]]:
         """List rows of copies, each of rising strength, for a search; none if β is given."""
-        if "beta" not in self.unset() or not self.has_energy:
+        if "beta" not in self.unset():
             return []
-        assert isinstance(problem, Evidence)
-        return [[self.with_pull(pull, problem) for pull in PULLS]]
+        if self.has_energy and "beta" not in self.parameter_bounds:
+            return [[self.with_strength(strength, problem) for strength in STRENGTHS]]
+        return [self.rising_around(self.bounds_of("beta").usual(1.0))]
 
-    def with_pull(self, pull: float, evidence: Evidence) -> Self:
-        """Set β so that the weights of a whole neighbourhood add up to `pull`."""
+    def rising_around(self, beta: float) -> list[Self]:
+        """List copies whose β rises through a usual value."""
+        bounds = self.bounds_of("beta")
+        return [self.replace(beta=bounds.moved(beta, step)) for step in _STEPS.tolist()]
+
+    def with_strength(self, strength: float, evidence: Evidence) -> Self:
+        """Set β so that the weights of a whole neighbourhood add up to a coupling strength."""
         unit = self.replace(beta=1.0).couplings(replace(evidence, guide=None))
         unit.check_fits(evidence.shape)
         total = unit.weights[(np.abs(unit.offsets) < evidence.shape).all(axis=1)].sum()
-        return self.replace(beta=float(pull / (total or 1)))
+        return self.replace(beta=float(strength / (total or 1)))

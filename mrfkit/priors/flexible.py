@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfkit.component import Array, check_positive
-from mrfkit.lattice import Couplings, closeness, neighbours
+from mrfkit.core.component import Array, check_positive
+from mrfkit.core.lattice import Couplings, closeness, neighbours
+from mrfkit.core.problem import Evidence
 from mrfkit.priors.base import Prior
-from mrfkit.problems import Evidence
 
 
 class FlexibleIsing(Prior):
@@ -39,6 +39,7 @@ class FlexibleIsing(Prior):
         self.margins = margins
 
     def check(self) -> None:
+        super().check()
         if np.shape(self.betas) != (3,) or np.shape(self.margins) != (2,):
             raise ValueError("FlexibleIsing needs three betas and two margins.")
         for name, values in (("betas", self.betas), ("margins", self.margins)):

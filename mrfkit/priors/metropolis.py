@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.compute import kernel
-from mrfkit.lattice import Couplings, Padded
+from mrfkit.core.component import Array
+from mrfkit.core.kernels import kernel
+from mrfkit.core.lattice import Couplings, Padded
 
 
 def metropolis(

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.component import Array, check_count
-from mrfkit.filters import median_of_nine, nearest_valid
-from mrfkit.image import Image, thin
+from mrfkit.core.component import Array, check_count
+from mrfkit.core.filters import median_of_nine, nearest_valid
+from mrfkit.core.image import Image, thin
+from mrfkit.core.problem import Observation
+from mrfkit.core.statistics import robust_spread
 from mrfkit.likelihoods import Cauchy, Density
-from mrfkit.noise import noise_level, robust_spread
+from mrfkit.likelihoods.sensor.level import noise_level
 from mrfkit.priors.base import Prior
-from mrfkit.problems import Observation, Problem
 
 
 class NSHP(Prior):
@@ -62,6 +63,7 @@ class NSHP(Prior):
         return np.array([step for step in steps if step < (0, 0)])
 
     def check(self) -> None:
+        super().check()
         check_count("order", self.order)
         if self.innovation is not None:
             if not isinstance(self.innovation, Density):
@@ -80,8 +82,7 @@ class NSHP(Prior):
             raise ValueError("NSHP is not identified yet: fit a Restorer first.")
         return self.offsets, np.asarray(self.theta, dtype=float), self.mean, self.innovation
 
-    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
-        assert isinstance(problem, Observation)
+    def fit(self, problem: Observation, clean: Sequence[Image] | None = None) -> Self:
         image, noise = (None, 0.0) if clean else _with_white_noise(problem)
         images = list(clean or []) if image is None else [image]
         pixels = np.concatenate([image.pixels() for image in images])
@@ -129,8 +130,8 @@ def _with_white_noise(problem: Observation) -> tuple[Image, float]:
     limit = 3 * max(
         robust_spread(thin((filled - smooth)[image.valid], 2**14)), additive.density.width
     )
-    tamed = replace(image, values=smooth + np.clip(filled - smooth, -limit, limit))
-    return tamed, noise_level(tamed) ** 2
+    clipped = replace(image, values=smooth + np.clip(filled - smooth, -limit, limit))
+    return clipped, noise_level(clipped) ** 2
 
 
 def _regressors(image: Image, offsets: Array) -> Array:

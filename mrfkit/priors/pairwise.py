@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.component import check_positive
-from mrfkit.image import Image
+from mrfkit.core.component import check_positive
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Observation
 from mrfkit.likelihoods import Density, Laplacian
 from mrfkit.priors.base import Prior
-from mrfkit.problems import Observation, Problem
 
 
 class Pairwise(Prior):
@@ -37,25 +37,24 @@ class Pairwise(Prior):
         self.beta = beta
 
     def check(self) -> None:
+        super().check()
         check_positive("beta", self.beta, zero=True)
         if self.potential is not None:
             if not isinstance(self.potential, Density):
                 raise ValueError(f"potential must be a Density, got {self.potential!r}.")
             self.potential.check()
 
-    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
-        assert isinstance(problem, Observation)
+    def fit(self, problem: Observation, clean: Sequence[Image] | None = None) -> Self:
         potential = self.potential or Laplacian()
         return self.replace(potential=potential.replace(**potential.guess(problem.deviation)))
 
-    def candidates(self, problem: Problem) -> list[list[Self]]:
-        assert isinstance(problem, Observation)
+    def candidates(self, problem: Observation) -> list[list[Self]]:
         if self.beta is not None or self.potential is None:
             return []
         # At this β, a step of one deviation costs about as much as an error of one deviation.
         step = np.array([0, problem.deviation])
         unit = 0.5 / max(float(-np.diff(self.potential.finite_logpdf(step, step[:1]))[0]), 1e-6)
-        return [[self.replace(beta=float(unit * 2 ** (k / 2))) for k in range(-10, 11)]]
+        return [self.rising_around(unit)]
 
     def pair_cost(self) -> tuple[Density, float]:
         """Give the potential and β of a fitted prior."""

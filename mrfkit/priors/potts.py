@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.component import Array, check_choice, check_count, check_positive
-from mrfkit.image import Image
-from mrfkit.lattice import SQUARED_RADIUS, Couplings, closeness, neighbours, pairs
-from mrfkit.priors.base import PULLS, Prior
+from mrfkit.core.component import Array, check_choice, check_count, check_positive
+from mrfkit.core.image import Image, thin
+from mrfkit.core.lattice import SQUARED_RADIUS, Couplings, closeness, neighbours, pairs
+from mrfkit.core.problem import Evidence
+from mrfkit.core.statistics import binary_unit, robust_spread
+from mrfkit.priors.base import STRENGTHS, Prior
 from mrfkit.priors.metropolis import metropolis
-from mrfkit.problems import Evidence, Problem
 
 
 class Potts(Prior):
@@ -61,6 +62,7 @@ class Potts(Prior):
         self.contrast = contrast
 
     def check(self) -> None:
+        super().check()
         check_choice("order", self.order, (*SQUARED_RADIUS, None))
         check_positive("contrast", self.contrast)
         if self.bias is not None and not np.isfinite(np.asarray(self.bias, dtype=float)).all():
@@ -114,25 +116,25 @@ class Potts(Prior):
                 raise ValueError(f"{name} has shape {array.shape}, but there are {count} classes.")
         if evidence.guide is None:
             return couplings
-        gains = _squared_steps(evidence.guide, couplings.offsets)
-        gains /= -2 * (self.contrast or _usual_step(evidence)) ** 2
+        unit = binary_unit(contrast := self.contrast or _usual_step(evidence))
+        gains = _squared_steps(evidence.guide / unit, couplings.offsets)
+        gains /= -2 * (contrast / unit) ** 2
         return replace(couplings, gains=np.exp(gains, out=gains))
 
-    def fit(self, problem: Problem, clean: Sequence[Image] | None = None) -> Self:
-        assert isinstance(problem, Evidence)
+    def fit(self, problem: Evidence, clean: Sequence[Image] | None = None) -> Self:
         if problem.guide is None or self.contrast is not None:
             return self
         return self.replace(contrast=_usual_step(problem))
 
-    def candidates(self, problem: Problem) -> list[list[Self]]:
-        assert isinstance(problem, Evidence)
+    def candidates(self, problem: Evidence) -> list[list[Self]]:
         if self.beta is not None:
             return []
         is_free = self.order is None and self.stencil is None and problem.shares is not None
-        return [[self.suited(pull, problem, wide) for pull in PULLS] for wide in {False, is_free}]
+        widths = (False, True) if is_free else (False,)
+        return [[self.suited(each, problem, wide) for each in STRENGTHS] for wide in widths]
 
-    def suited(self, pull: float, evidence: Evidence, wide: bool = False) -> Self:
-        """Set β for a total pull, and whatever else is unset to go with it.
+    def suited(self, strength: float, evidence: Evidence, wide: bool = False) -> Self:
+        """Set β for a coupling strength, and whatever else is unset to go with it.
 
         A classifier errs in patches, which only a `wide` neighbourhood outvotes.
         """
@@ -144,14 +146,21 @@ class Potts(Prior):
             )
         if self.bias is None and evidence.shares is not None:
             shaped = shaped.replace(
-                bias=-min(pull / 10, 0.5) * np.log(evidence.shares * len(evidence.shares))
+                bias=-min(strength / 10, 0.5) * np.log(evidence.shares * len(evidence.shares))
             )
-        return shaped.with_pull(pull, evidence)
+        return shaped.with_strength(strength, evidence)
 
     def energy(self, labels: ArrayLike, spacing: Sequence[float] | None = None) -> float:
         """Add up the cost of the pairs that differ, less the bias. Negative labels are no data."""
         labels = np.asarray(labels, dtype=int)
-        return self._neighbourhood(tuple(spacing or (1.0,) * labels.ndim)).energy(labels)
+        return self._couplings_of(labels, spacing).energy(labels)
+
+    def _couplings_of(self, labels: Array, spacing: Sequence[float] | None = None) -> Couplings:
+        """Give the couplings for an image of which nothing is observed."""
+        given = (np.shape(a)[0] for a in (self.compatibility, self.bias) if a is not None)
+        count = next(given, max(labels.max(initial=0) + 1, 2))
+        scores = np.broadcast_to(np.float32(0), (1 if count == 2 else count, *labels.shape))
+        return self.couplings(Evidence(scores, labels >= 0, tuple(spacing or (1.0,) * labels.ndim)))
 
     def sample(
         self,
@@ -196,7 +205,7 @@ class Potts(Prior):
         else:
             ranks = (rng.permutation(int(np.prod(shape))) + 0.5) / np.prod(shape)
             labels = np.searchsorted(np.cumsum(shares)[:-1], ranks).reshape(shape)
-        couplings = self._neighbourhood((1.0,) * labels.ndim)
+        couplings = self._couplings_of(labels)
         if couplings.costs is not None or couplings.bias is not None:
             raise ValueError(
                 "sample takes no compatibility or bias; use Segmenter.sample on flat evidence."
@@ -225,11 +234,11 @@ def _squared_steps(guide: Array, offsets: Array) -> Array:
 
 def _usual_step(evidence: Evidence) -> float:
     assert evidence.guide is not None
-    guide = np.where(evidence.active[..., None], evidence.guide, np.nan)
+    unit = binary_unit(robust_spread(thin(evidence.guide.ravel(), 2**12)))
+    guide = np.where(evidence.active[..., None], evidence.guide / unit, np.nan)
     squares = _squared_steps(guide, np.eye(len(evidence.shape), dtype=int))
-    return (
-        float(np.sqrt(np.nansum(squares, dtype=float) / max(np.isfinite(squares).sum(), 1))) or 1.0
-    )
+    mean = np.nansum(squares, dtype=float) / max(np.isfinite(squares).sum(), 1)
+    return unit * float(np.sqrt(mean)) or 1.0
 
 
 class Ising(Potts):

@@ -1,8 +1,10 @@
 """Inference: one algorithm a file."""
 
-from mrfkit.problems import Evidence, Observation, State
+from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.state import State
 from mrfkit.solvers.annealing import Annealing
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.conditionals import mean_field
 from mrfkit.solvers.gibbs import Gibbs
 from mrfkit.solvers.graphcut import GraphCut
 from mrfkit.solvers.halfquadratic import HalfQuadratic
@@ -12,7 +14,6 @@ from mrfkit.solvers.multiscale import CoarseToFine
 from mrfkit.solvers.overlap import OverlappingWindows
 from mrfkit.solvers.recursive import RecursiveFilter
 from mrfkit.solvers.reweighted import Reweighted
-from mrfkit.solvers.synchronous import mean_field
 
 __all__ = [
     "ICE",

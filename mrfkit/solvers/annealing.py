@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
-from mrfkit.component import check_choice, check_count, check_positive
-from mrfkit.problems import Evidence, State
+from mrfkit.core.component import check_choice, check_count, check_positive
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
+from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.conditionals import conditional
 from mrfkit.solvers.gibbs import chain
-from mrfkit.solvers.synchronous import conditional
 
 
 class Annealing(Solver):
@@ -38,7 +40,7 @@ class Annealing(Solver):
     True
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
     tolerance = None
 
     def __init__(
@@ -49,11 +51,14 @@ class Annealing(Solver):
         self.cooling = cooling
 
     def check(self) -> None:
+        super().check()
         check_count("n_sweeps", self.n_sweeps)
         check_positive("temperature", self.temperature, optional=False)
         check_choice("cooling", self.cooling, ("linear", "logarithmic"))
 
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         k, couplings = np.arange(self.n_sweeps), prior.couplings(problem)
         cooled = 1 - k / self.n_sweeps if self.cooling == "linear" else 1 / np.log2(2 + k)
         temperatures = [*(self.temperature * cooled), *repeat(0, 100)]

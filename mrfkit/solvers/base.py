@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
-from mrfkit.component import Array, Component
+from mrfkit.core.component import Array, Component
+from mrfkit.core.state import State
 from mrfkit.priors import Prior
-from mrfkit.problems import State
 
 
 class Solver(Component, ABC):
@@ -18,12 +18,12 @@ class Solver(Component, ABC):
     Attributes
     ----------
     needs : tuple of str
-        The methods that it calls on a prior.
+        The methods that it calls on a prior, as in one of `priors.protocols`.
     tolerance : float or None
-        The change at which it has converged, or None if it ends by itself. This sets the default
-        stopping rule.
+        The change below which it has converged, for the default stopping rule. A solver that ends
+        by itself has none.
     is_overconfident : bool
-        Whether its probabilities want calibrating, when it is the default.
+        Whether its probabilities want calibrating.
 
     Examples
     --------
@@ -54,7 +54,7 @@ class Solver(Component, ABC):
 
     def halo(self, prior: Any, ndim: int) -> int:
         """Say how many pixels around a tile have a noticeable influence on its result."""
-        return 48 if ndim < 3 else 32
+        return int(prior.halo(ndim))
 
     def context(self, prior: Any, problem: Any) -> Array | None:
         """Give what the other pixels say of each label, if it is known exactly."""
@@ -62,12 +62,15 @@ class Solver(Component, ABC):
 
     def serves(self, prior: Prior) -> bool:
         """Tell whether the prior offers what this solver needs."""
-        return all(hasattr(prior, name) for name in self.needs)
+        return not self._lacking(prior)
+
+    def _lacking(self, prior: Prior) -> list[str]:
+        return [name for name in self.needs if getattr(prior, name, None) is None]
 
     def require(self, prior: Prior) -> None:
         """Refuse a prior that this solver cannot serve, naming the solvers that can."""
         if not self.serves(prior):
-            lacking = ", ".join(name for name in self.needs if not hasattr(prior, name))
+            lacking = ", ".join(self._lacking(prior))
             others = [type(other).__name__ for other in built_in() if other.serves(prior)]
             raise ValueError(
                 f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "

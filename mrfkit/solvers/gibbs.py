@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice, repeat
-from typing import Any
 
 import numpy as np
 
-from mrfkit.component import check_count
-from mrfkit.lattice import Couplings
-from mrfkit.problems import Evidence, State
+from mrfkit.core.component import check_count
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.lattice import Couplings
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
+from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.draws import drawn
-from mrfkit.solvers.sweep import Field
+from mrfkit.solvers.kernels.draws import drawn
+from mrfkit.solvers.kernels.sweep import Field
 
 
 def chain(
@@ -52,7 +54,7 @@ class Gibbs(Solver):
     0.7
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
     tolerance = None
 
     def __init__(self, n_sweeps: int = 200, burn_in: int = 50) -> None:
@@ -60,16 +62,21 @@ class Gibbs(Solver):
         self.burn_in = burn_in
 
     def check(self) -> None:
+        super().check()
         check_count("n_sweeps", self.n_sweeps)
         check_count("burn_in", self.burn_in, 0)
 
-    def draws(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def draws(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         """Yield a sample from the posterior after each sweep, without end."""
         return islice(
             chain(prior.couplings(problem), problem, start, repeat(1)), self.burn_in, None
         )
 
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         total, draws = np.zeros_like(problem.scores), self.draws(prior, problem, start)
         for count, draw in enumerate(islice(draws, self.n_sweeps + 1), 1):
             total += draw.beliefs(problem.n_classes)

@@ -1,17 +1,20 @@
 """Exact minimisation for two classes, and α-expansion for more."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.compute import argmax, in_bands, index, kernel
-from mrfkit.lattice import Couplings, Padded
-from mrfkit.problems import Evidence, State
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.kernels import argmax, index, kernel
+from mrfkit.core.lattice import Couplings, Padded
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
+from mrfkit.core.threads import in_bands
+from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.maxflow import MAX_NEIGHBOURS, source_side
-from mrfkit.solvers.synchronous import conditional
+from mrfkit.solvers.conditionals import conditional
+from mrfkit.solvers.kernels.maxflow import MAX_NEIGHBOURS, source_side
 
 
 class GraphCut(Solver):
@@ -32,10 +35,12 @@ class GraphCut(Solver):
     [[0, 0, 0, 0, 0, 0]]
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
     tolerance = 0.0
 
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         couplings = prior.couplings(problem)
         costs = _metric(couplings, problem.n_classes)
         scores = problem.biased(couplings.bias)

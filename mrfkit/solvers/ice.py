@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import check_choice
+from mrfkit.core.component import check_choice
+from mrfkit.core.contracts import methods_of, offers
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
 from mrfkit.priors import Prior
-from mrfkit.problems import Evidence, State
+from mrfkit.priors.protocols import AdaptivelyCoupled, Coupled
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.sweep import Field
-from mrfkit.solvers.synchronous import sweeps
+from mrfkit.solvers.kernels.sweep import Field
+from mrfkit.solvers.kernels.synchronous import sweeps
 
 
 class ICE(Solver):
@@ -34,20 +37,21 @@ class ICE(Solver):
     [0.0, 1.0]
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
     is_overconfident = True
 
     def __init__(self, update: str = "synchronous") -> None:
         self.update = update
 
     def check(self) -> None:
+        super().check()
         check_choice("update", self.update, ("synchronous", "in-place"))
 
     def serves(self, prior: Prior) -> bool:
-        return super().serves(prior) or hasattr(prior, "adaptive_couplings")
+        return super().serves(prior) or offers(prior, AdaptivelyCoupled)
 
     def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
-        adapt = getattr(prior, "adaptive_couplings", None)
+        adapt = prior.adaptive_couplings if offers(prior, AdaptivelyCoupled) else None
         couplings = (
             adapt(problem, np.zeros_like(problem.scores)) if adapt else prior.couplings(problem)
         )

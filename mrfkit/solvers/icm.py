@@ -1,12 +1,14 @@
 """Iterated conditional modes."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from mrfkit.problems import Evidence, State
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
+from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.sweep import Field
-from mrfkit.solvers.synchronous import conditional
+from mrfkit.solvers.conditionals import conditional
+from mrfkit.solvers.kernels.sweep import Field
 
 
 class ICM(Solver):
@@ -25,10 +27,12 @@ class ICM(Solver):
     [[0, 0, 0, 0, 0]]
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
     tolerance = 0.0
 
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         couplings = prior.couplings(problem)
         field = Field(problem, couplings, start, hard=True)
         if start is None:

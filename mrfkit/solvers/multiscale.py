@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from mrfkit.component import check_count
-from mrfkit.filters import block_sums
-from mrfkit.lattice import Couplings
+from mrfkit.core.component import check_count
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.filters import block_sums
+from mrfkit.core.lattice import Couplings
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
 from mrfkit.priors import Prior
-from mrfkit.problems import Evidence, State
+from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.ice import ICE
 
@@ -20,11 +22,11 @@ from mrfkit.solvers.ice import ICE
 class _Coarse:
     """A prior on blocks of pixels, under which a straight boundary costs what it did."""
 
-    fine: Any
+    fine: Coupled
     side: int
 
     def couplings(self, evidence: Evidence) -> Couplings:
-        couplings: Couplings = self.fine.couplings(evidence)
+        couplings = self.fine.couplings(evidence)
         ndim = sum(n > 1 for n in evidence.shape)
         bias = None if couplings.bias is None else couplings.bias * self.side**ndim
         return replace(couplings, weights=couplings.weights * self.side ** (ndim - 1.0), bias=bias)
@@ -56,7 +58,7 @@ class CoarseToFine(Solver):
     True
     """
 
-    needs = ("couplings",)
+    needs = methods_of(Coupled)
 
     def __init__(self, solver: Solver | None = None, n_levels: int = 2, n_iter: int = 20) -> None:
         self.solver = solver
@@ -72,6 +74,7 @@ class CoarseToFine(Solver):
         return self._inner.tolerance
 
     def check(self) -> None:
+        super().check()
         if not isinstance(self._inner, Solver):
             raise ValueError(f"solver must be a Solver, got {self.solver!r}.")
         self._inner.check()
@@ -81,7 +84,9 @@ class CoarseToFine(Solver):
     def serves(self, prior: Prior) -> bool:
         return super().serves(prior) and self._inner.serves(prior)
 
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Coupled, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         shape = np.array(problem.shape)
         for level in range(self.n_levels if start is None else 0, 0, -1):
             side = 2**level

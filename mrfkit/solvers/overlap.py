@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.problems import Evidence, State
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
+from mrfkit.priors.protocols import Windowed
 from mrfkit.solvers.base import Solver
 
 
@@ -22,21 +24,23 @@ class OverlappingWindows(Solver):
     1
     """
 
-    needs = ("context",)
+    needs = methods_of(Windowed)
     tolerance = None
 
-    def halo(self, prior: Any, ndim: int) -> int:
-        return int(getattr(prior, "reach", super().halo(prior, ndim)))
+    def context(self, prior: Windowed, problem: Evidence) -> Array:
+        problem.contexts.append((prior, context := prior.context(problem)))
+        return context
 
-    def context(self, prior: Any, problem: Evidence) -> Array:
-        return np.asarray(prior.context(problem))
-
-    def iterate(self, prior: Any, problem: Evidence, start: State | None = None) -> Iterator[State]:
+    def iterate(
+        self, prior: Windowed, problem: Evidence, start: State | None = None
+    ) -> Iterator[State]:
         yield State(State.of(problem.scores, problem.active).estimate)
         if start is not None:
             # Far inside a hole no window has data, and the start is all there is to go by.
             hint = 0.05 * start.beliefs(problem.n_classes) * ~problem.scores.any(axis=0)
             problem = replace(problem, scores=problem.scores + hint.astype(np.float32))
-        scores = self.context(prior, problem)
+        # `fit` may have asked for the context already. It is used up here.
+        is_known = problem.contexts and problem.contexts[-1][0] is prior
+        scores = problem.contexts.pop()[1] if is_known else prior.context(problem)
         scores += problem.scores
         yield State.of_scores(scores, problem.active, 0.0)

@@ -1,17 +1,20 @@
 """The recursive filter of Kadaba et al. (1998) and Chang et al. (2001)."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from mrfkit.component import Array, check_choice, check_count
-from mrfkit.compute import each
+from mrfkit.core.component import Array, check_choice, check_count
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.problem import Observation
+from mrfkit.core.state import State
+from mrfkit.core.threads import each
 from mrfkit.likelihoods import Density
-from mrfkit.problems import Observation, State
-from mrfkit.solvers import moments
+from mrfkit.priors.protocols import Autoregressive
 from mrfkit.solvers.base import Solver
-from mrfkit.solvers.scan import COLUMNS, KNEE, MomentTable, Window, table_rows
+from mrfkit.solvers.kernels import moments
+from mrfkit.solvers.kernels.scan import COLUMNS, KNEE, MomentTable, Window, table_rows
 
 _RULES: dict[str, moments.Rule] = {
     "table": moments.quadrature,
@@ -54,7 +57,7 @@ class RecursiveFilter(Solver):
     True
     """
 
-    needs = ("recursion",)
+    needs = methods_of(Autoregressive)
     tolerance = None
 
     def __init__(self, scans: int = 1, moments: str = "table", memory: int = 5) -> None:
@@ -63,11 +66,12 @@ class RecursiveFilter(Solver):
         self.memory = memory
 
     def check(self) -> None:
+        super().check()
         check_choice("scans", self.scans, (1, 2, 4, 8))
         check_choice("moments", self.moments, tuple(_RULES))
         check_count("memory", self.memory)
 
-    def fit(self, prior: Any, problem: Observation) -> Self:
+    def fit(self, prior: Autoregressive, problem: Observation) -> Self:
         *_, mean, innovation = prior.recursion()
         additive = problem.additive
         if additive.density is not None and self.moments != "table":
@@ -112,7 +116,7 @@ class RecursiveFilter(Solver):
         return np.stack([y - mean, variance, mean, variance, -variance], axis=-1)
 
     def iterate(
-        self, prior: Any, problem: Observation, start: State | None = None
+        self, prior: Autoregressive, problem: Observation, start: State | None = None
     ) -> Iterator[State]:
         image = problem.image
         yield State(image.values)

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from mrfkit.component import Array
-from mrfkit.filters import smooth_fill
-from mrfkit.lattice import pairs
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import methods_of
+from mrfkit.core.filters import smooth_fill
+from mrfkit.core.lattice import pairs
+from mrfkit.core.problem import Observation
+from mrfkit.core.state import State
 from mrfkit.likelihoods import Density
-from mrfkit.problems import Observation, State
+from mrfkit.priors.protocols import PairCosted
 from mrfkit.solvers.base import Solver
 
 
@@ -30,11 +33,11 @@ class Reweighted(Solver):
     [[1.0, 2.0]]
     """
 
-    needs = ("pair_cost",)
+    needs = methods_of(PairCosted)
     tolerance = 1e-3
 
     def iterate(
-        self, prior: Any, problem: Observation, start: State | None = None
+        self, prior: PairCosted, problem: Observation, start: State | None = None
     ) -> Iterator[State]:
         image, additive, unit = problem.image, problem.additive, problem.deviation
         potential, beta = prior.pair_cost()

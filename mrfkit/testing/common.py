@@ -1,5 +1,6 @@
 """The picture that the checks work on, and what they ask of every component."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
@@ -10,9 +11,10 @@ import cloudpickle
 import joblib
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from mrfkit import Restorer, Segmenter
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 
 _Y, _X = np.indices((48, 56))
 #: Two classes: a disc and a bar, and a hole that has no data.
@@ -59,8 +61,10 @@ def check_parameters(component: Any, base: type) -> None:
 
 def check_result(model: Any, y: Array, truth: Array, baseline: Array, component: Any) -> None:
     """Fit twice, and expect one result that keeps the hole and is better than the baseline."""
-    result = model.set_params(n_jobs=1).fit_transform(y)
-    again = model.set_params(n_jobs=2).fit(y).transform(y)
+    # A pair that is slow to converge may still be right.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = model.set_params(n_jobs=1).fit_transform(y)
+        again = model.set_params(n_jobs=2).fit(y).transform(y)
     for role in ("prior", "likelihood", "solver"):
         fitted = getattr(model, f"{role}_").get_params()
         for name, value in (

@@ -1,19 +1,21 @@
 """Checks of criteria and stopping rules, on a run of a built-in solver."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Observation
+from mrfkit.core.state import State
 from mrfkit.criteria import Criterion, Record, StoppingRule
-from mrfkit.image import Image
 from mrfkit.likelihoods import Gaussian
+from mrfkit.likelihoods.approximations.kinds import approximate
+from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.priors import Ising, Pairwise
-from mrfkit.problems import Evidence, Observation, State
 from mrfkit.solvers import ICE, Reweighted
 from mrfkit.testing.common import TRUTH, check_parameters, expect, noisy, unchanged
 
@@ -24,7 +26,8 @@ def check_criterion(criterion: Criterion, models: str = "labels") -> None:
     """Check a criterion on labels, or with `models="grey levels"` on those.
 
     It must have a name of its own, give one finite number, the same each time, change nothing, and
-    take no notice of pixels without data.
+    take no notice of pixels without data. The picture is 48 by 56 pixels, so a parameter that
+    holds a truth must be an array of that shape.
 
     Examples
     --------
@@ -41,7 +44,11 @@ def check_criterion(criterion: Criterion, models: str = "labels") -> None:
         state = next(_states(problem, models))
         given = (problem.scores, problem.active) if models == "labels" else problem.image
         with unchanged((state, given), criterion, "what it measures"):
-            return Record(state, problem)[criterion]
+            try:
+                return Record(state, problem)[_padded(criterion, margin)]
+            except ValueError as error:
+                complaint = f"must measure an image of shape {state.estimate.shape} with holes"
+                raise AssertionError(f"{type(criterion).__name__} {complaint}: {error}") from error
 
     value = measured(0)
     expect(
@@ -50,8 +57,17 @@ def check_criterion(criterion: Criterion, models: str = "labels") -> None:
         "must give a finite number",
     )
     expect(measured(0) == value, criterion, "must give the same number for the same state")
-    with suppress(ValueError):  # One that holds a truth fits one shape only.
-        expect(np.isclose(measured(9), value, 1e-3), criterion, "must ignore pixels without data")
+    expect(np.isclose(measured(9), value, 1e-3), criterion, "must ignore pixels without data")
+
+
+def _padded(criterion: Criterion, margin: int) -> Criterion:
+    """Widen the parameters that go with the image pixel for pixel, such as a truth."""
+    arrays = {
+        name: np.pad(value, [(margin, margin)] * 2 + [(0, 0)] * (value.ndim - 2), "edge")
+        for name, value in criterion.get_params(deep=False).items()
+        if isinstance(value, np.ndarray) and value.shape[:2] == TRUTH.shape
+    }
+    return criterion.replace(**arrays) if arrays and margin else criterion
 
 
 def check_stopping_rule(rule: StoppingRule, models: str = "labels") -> None:
@@ -78,9 +94,9 @@ def check_stopping_rule(rule: StoppingRule, models: str = "labels") -> None:
 def _problem(y: Array, models: str) -> Any:
     image, noise = Image.of(y[..., None], (1.0, 1.0)), Gaussian(0.6)
     return (
-        Evidence.of(image, noise, np.array([[0.0], [1.0]]))
+        evidence_of(image, noise, np.array([[0.0], [1.0]]))
         if models == "labels"
-        else Observation(image, noise)
+        else Observation(image, approximate(noise, image))
     )
 
 

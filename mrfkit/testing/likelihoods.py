@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mrfkit.component import Array
-from mrfkit.likelihoods import Likelihood
-from mrfkit.likelihoods.scoring import IMPOSSIBLE
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import offers
+from mrfkit.likelihoods import Discriminative, Likelihood
+from mrfkit.likelihoods.base import IMPOSSIBLE
+from mrfkit.likelihoods.forms import ClassScores
 from mrfkit.priors import Potts
 from mrfkit.testing.common import ESTIMATORS, HOLE, TRUTH, check_parameters, check_result, expect
 
@@ -40,9 +42,11 @@ def check_likelihood(
     >>> from mrfkit.likelihoods import Laplacian
     >>> check_likelihood(Laplacian())
     """
-    check_parameters(likelihood, Likelihood)
+    is_direct = isinstance(likelihood, Discriminative)
+    check_parameters(likelihood, Discriminative if is_direct else Likelihood)
     values, rng = np.asarray(levels, dtype=float), np.random.default_rng(0)
     if sample is None:
+        expect(not is_direct, likelihood, "has no density of y to draw from: pass a sample")
         known = likelihood.replace(**likelihood.guess(np.ptp(values) / 2))
         _check_elementwise(known, values)
         grid, shares = _checked_density(likelihood, values)
@@ -57,7 +61,7 @@ def check_likelihood(
         if models == "grey levels":
             check_result(model, y, values[TRUTH], y, likelihood)
             continue
-        model.set_params(levels=values if likelihood.has_levels else None)
+        model.set_params(levels=None if is_direct else values)
         pointwise = model.set_params(prior=Potts(0)).fit_transform(y)
         check_result(model.set_params(prior=Potts(0.7)), y, TRUTH, pointwise, likelihood)
 
@@ -105,7 +109,8 @@ def _checked_density(likelihood: Likelihood, levels: Array) -> tuple[Array, Arra
 
 def _check_shortcuts(likelihood: Likelihood, y: Array, levels: Array) -> None:
     expected = likelihood.finite_logpdf(y.T, levels)
-    is_same = np.allclose(likelihood.class_logpdf(y, levels), expected, 1e-4, 1e-4) and np.allclose(
-        likelihood.class_scores(y, levels), expected[1] - expected[0], 1e-4, 1e-4
-    )
+    is_same = np.allclose(likelihood.class_logpdf(y, levels), expected, 1e-4, 1e-4)
+    if offers(likelihood, ClassScores):
+        scores = likelihood.class_scores(y, levels)
+        is_same &= np.allclose(scores, expected[1] - expected[0], 1e-4, 1e-4)
     expect(is_same, likelihood, "must have a class_logpdf and class_scores that agree with logpdf")

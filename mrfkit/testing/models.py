@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.defaults import GREY_LEVELS, LABELS
-from mrfkit.image import Image
+from mrfkit.core.contracts import offers
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.state import State
+from mrfkit.estimators.defaults import GREY_LEVELS, LABELS
 from mrfkit.likelihoods import Gaussian
+from mrfkit.likelihoods.approximations.kinds import approximate
+from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.priors import FlexibleIsing, Prior
-from mrfkit.problems import Evidence, Observation, State
+from mrfkit.priors.protocols import Denoiser
 from mrfkit.solvers import Solver
 from mrfkit.solvers.base import built_in
 from mrfkit.testing.common import (
@@ -32,7 +37,8 @@ def check_prior(prior: Prior, solver: Solver | None = None) -> None:
     """Check a prior on images in a plane.
 
     It must leave itself as it is, and lower the error with every solver that serves it. If it has
-    an energy, a clean picture must cost less than speckle, and pixels without data nothing.
+    an energy, a clean picture must cost less than speckle, and pixels without data nothing. If it
+    is a denoiser, it must return finite values of the shape that it is given, and keep their mean.
 
     Parameters
     ----------
@@ -48,7 +54,9 @@ def check_prior(prior: Prior, solver: Solver | None = None) -> None:
     check_parameters(prior, Prior)
     expect(prior.models in ESTIMATORS, prior, f"must set models to one of {list(ESTIMATORS)}")
     solvers = [solver] if solver else [one for one in built_in() if one.serves(prior)]
-    expect(solvers, prior, "must offer what some solver needs, such as couplings")
+    expect(solvers, prior, "must offer what some solver needs, such as couplings or denoise")
+    if offers(prior, Denoiser):
+        _check_denoiser(prior)
     for one in solvers:
         fitted = _check_pair(prior, one, prior).prior_
     problem = _problem(prior.models)
@@ -93,6 +101,21 @@ def check_solver(solver: Solver, prior: Prior | None = None) -> None:
         _check_pair(one, solver, solver)
 
 
+def _check_denoiser(prior: Any) -> None:
+    expect(prior.models == "grey levels", prior, 'must set models = "grey levels"')
+    problem = _problem(prior.models)
+    fitted = prior.fit(problem)
+    rows = fitted.candidates(problem)
+    fitted = rows[0][len(rows[0]) // 2] if rows else fitted
+    values = np.random.default_rng(0).normal(TRUTH + 50, _SIGMA)[..., None]
+    result = np.asarray(fitted.denoise(values.copy(), _SIGMA))
+    complaint = f"must return the shape that it is given, {values.shape} with channels last"
+    expect(result.shape == values.shape, prior, complaint)
+    expect(np.isfinite(result).all(), prior, "must return finite values")
+    is_kept = abs(result.mean() - values.mean()) < _SIGMA / 2
+    expect(is_kept, prior, "must return values in the units that it is given")
+
+
 def _model(prior: Prior, solver: Solver | None) -> Any:
     model = ESTIMATORS[prior.models](prior, Gaussian(_SIGMA), solver)
     return model.set_params(levels=(0, 1)) if prior.models == "labels" else model
@@ -112,8 +135,8 @@ def _problem(models: str, n_classes: int = 2) -> Any:
     truth = _THREE if n_classes > 2 else TRUTH
     image = Image.of(noisy(truth, _SIGMA)[..., None], (1.0, 1.0))
     if models == "labels":
-        return Evidence.of(image, Gaussian(_SIGMA), np.arange(n_classes, dtype=float)[:, None])
-    return Observation(image, Gaussian(_SIGMA))
+        return evidence_of(image, Gaussian(_SIGMA), np.arange(n_classes, dtype=float)[:, None])
+    return Observation(image, approximate(Gaussian(_SIGMA), image))
 
 
 def _states(solver: Solver, prior: Prior, problem: Any, start: State | None) -> Iterator[State]:
@@ -153,7 +176,7 @@ def _check_holes(solver: Solver, prior: Prior) -> None:
         problem = Evidence(alone[None] * np.float32(2 * label - 1), alone, (1.0, 1.0))
         *_, last = _states(solver, prior, problem, None)
         is_right = np.mean(last.estimate[alone] == label) > 0.9
-        expect(is_right, solver, "must not let inactive pixels pull their neighbours")
+        expect(is_right, solver, "must not let inactive pixels sway their neighbours")
 
 
 def _check_state(solver: Solver, state: State, n_classes: int | None) -> None:

@@ -18,8 +18,8 @@ import tifffile
 import zarr
 from PIL import Image
 
-from mrfkit.atomic import Drafts
 from mrfkit.cli import figure
+from mrfkit.core.atomic import Drafts
 from mrfkit.priors import Experts
 from tests.files.samples import (
     CLEAN,
@@ -361,7 +361,7 @@ def test_a_kernel_cache_that_cannot_be_written_or_read_only_costs_time(folder):
 import resource, sys
 import numpy as np
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]), resource.RLIM_INFINITY))
-from mrfkit.compute import fast_exp
+from mrfkit.core.kernels import fast_exp
 print(round(fast_exp(np.float32(-1)), 4))
 """
 

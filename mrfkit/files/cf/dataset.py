@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers import labelled
+from mrfkit.core.component import Array
 
 #: What the dimensions of an array are called if it does not name them.
 UNNAMED = "phony_dim_"

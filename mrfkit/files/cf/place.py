@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit import extras
 from mrfkit.containers.grids import direction
 from mrfkit.containers.units import metres
+from mrfkit.core import extras
 from mrfkit.files.cf.dataset import Dataset, Variable
 from mrfkit.files.geometry import Place
 

@@ -13,7 +13,7 @@ import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.files import ifd
 from mrfkit.files.geometry import Place
 from mrfkit.files.lazy import Request, load

@@ -11,8 +11,8 @@ import rasterio.shutil
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
-from mrfkit.component import Array
 from mrfkit.containers.labelled import still_true
+from mrfkit.core.component import Array
 from mrfkit.files import ifd
 from mrfkit.files.geotiff.reading import Native, opened
 from mrfkit.files.lazy import slabs

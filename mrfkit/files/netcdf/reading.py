@@ -12,7 +12,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
 from mrfkit.files import cf
 from mrfkit.files.lazy import Request
 from mrfkit.files.picture import Picture

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
+from mrfkit.core.component import Array
+from mrfkit.core.image import Window
 from mrfkit.files import lazy
 from mrfkit.files.tiff import colours, opening, segments
-from mrfkit.image import Window
 
 #: The kind of series that tifffile makes where a file says nothing of its pages.
 BARE = "generic"

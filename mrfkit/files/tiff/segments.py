@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
-from mrfkit.image import Window
+from mrfkit.core.component import Array
+from mrfkit.core.image import Window
 
 
 def is_windowed(part: Any) -> bool:

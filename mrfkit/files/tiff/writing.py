@@ -10,9 +10,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from mrfkit.atomic import Checked
-from mrfkit.component import Array
-from mrfkit.containers.scene import is_lazy
+from mrfkit.containers.lazy import is_lazy
+from mrfkit.core.atomic import Checked
+from mrfkit.core.component import Array
 from mrfkit.files import ifd, lazy
 from mrfkit.files.picture import Picture
 from mrfkit.files.pyramid import shrunk

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mrfkit.component import Array
 from mrfkit.containers.axes import letter_of
+from mrfkit.core.component import Array
 
 Attributes = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""What every other package stands on: images, lattices, problems, states and threads."""

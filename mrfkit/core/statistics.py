@@ -1,0 +1,47 @@
+"""Small robust measures of residuals and labels."""
+
+import math
+
+import numpy as np
+
+from mrfkit.core.component import Array
+from mrfkit.core.image import thin
+from mrfkit.core.lattice import neighbours, pairs
+
+
+def robust_spread(values: Array) -> float:
+    """Measure a spread that outliers leave alone, and that is zero only for constant values."""
+    distance = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(distance) or distance.mean())
+
+
+def binary_unit(size: float) -> float:
+    """Give a power of two near a size. Dividing by it is exact, and lets float32 hold any units."""
+    return math.ldexp(1.0, math.frexp(size)[1])
+
+
+def neighbour_correlation(residuals: Array, labels: Array) -> float:
+    """Correlate residuals (*shape, channels) between adjacent pixels of one label; 0 at least."""
+    limit = (
+        3 * np.quantile(np.abs(thin(residuals[labels >= 0], 4096)), 0.8, axis=0).astype(float)
+        + 1e-200
+    )
+    clipped = np.clip(residuals / limit, -1, 1).astype(np.float32)
+    product = power = 0.0
+    for offset in np.eye(labels.ndim, dtype=int):
+        here, there = pairs(offset, labels.shape)
+        alike = ((labels[here] == labels[there]) & (labels[here] >= 0))[..., None]
+        a, b = (clipped[here] * alike).ravel(), (clipped[there] * alike).ravel()
+        product += float(np.einsum("i,i", a, b))
+        power += float(np.einsum("i,i", a, a) + np.einsum("i,i", b, b)) / 2
+    return max(product / power, 0.0) if power else 0.0
+
+
+def lone_share(labels: Array) -> float:
+    """Return the share of labelled pixels that have no neighbour of their own label."""
+    company = np.zeros(labels.shape, bool)
+    for offset in neighbours(3, labels.ndim)[0]:
+        if np.abs(offset).max() == 1:
+            here, there = pairs(offset, labels.shape)
+            company[here] |= labels[here] == labels[there]
+    return float(np.mean(~company[labels >= 0]))

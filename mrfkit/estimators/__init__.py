@@ -1,0 +1,1 @@
+"""The two estimators: validate, compose, fit, apply."""

@@ -1,0 +1,114 @@
+"""The estimator for grey levels."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mrfkit.containers import Batch, Output, Survey
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Observation
+from mrfkit.criteria import psnr_scorer
+from mrfkit.estimators.application import Application
+from mrfkit.estimators.base import FieldEstimator
+from mrfkit.estimators.defaults import GREY_LEVELS, Parts
+from mrfkit.likelihoods import Likelihood
+from mrfkit.likelihoods.approximations.kinds import approximate
+
+
+class Restorer(FieldEstimator):
+    """Remove noise from grey levels.
+
+    A component left as None gets the best default for the others. A component's parameter left
+    unset is estimated by `fit`; one that is given is never changed.
+
+    Parameters
+    ----------
+    prior : Prior, optional
+        `Experts` by default.
+    likelihood : Likelihood, optional
+        `Sensor` by default, or `Gaussian` under `NSHP` and `Pairwise`.
+    solver : Solver, optional
+        By default the one for the prior: `HalfQuadratic`, `RecursiveFilter(scans=8)` or
+        `Reweighted`.
+    stopping : StoppingRule, optional
+        `Convergence` by default.
+    tuning : Tuning, optional
+        How an unset β is chosen; `LeastRisk` by default.
+    axes : str, optional
+        A letter for each axis: z, y, x are space, c is channels, n and t count separate images.
+        Without it, a 2-D array is one image and a DataArray is read by its dimension names.
+    spacing : sequence of float, optional
+        The pixel size along each axis of space.
+    fill_missing : bool, default=False
+        Infer NaN and masked pixels, instead of leaving them NaN.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+    random_state : int, RandomState or None, default=0
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    prior_, likelihood_, solver_
+        Fitted copies of the components.
+    approximation_
+        How the solver restates the observations under that likelihood.
+    n_iter_, stop_reason_, converged_, history_
+        How the run on the first image went.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> clean = 100 * np.tri(64)
+    >>> noisy = clean + np.random.default_rng(0).normal(0, 20, clean.shape)
+    >>> bool(np.std(Restorer().fit_transform(noisy) - clean) < 5)
+    True
+    """
+
+    _defaults = GREY_LEVELS
+
+    @closed_form_of("fit", "transform")
+    def fit_transform(self, X: Any, y: Any = None, *, clean: Any = None) -> Any:  # type: ignore[override]
+        """Return `fit(X).transform(X)`, without solving the first image twice."""
+        return self._fit_apply(self._read(X), y, clean)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Estimate the PSNR of `transform(X)` in dB, without the truth. `y` is ignored.
+
+        The noise level for this is measured on X, so candidates can differ in their own.
+        """
+        survey = Survey.of(self._accept(X).scenes)
+        if not survey.found:
+            return 0.0  # A band without data must not spoil a search.
+        images = survey.images()
+        same = {"axes": "zyxc"[-images[0].values.ndim :], "spacing": images[0].spacing}
+        return psnr_scorer(copy.copy(self).set_params(**same), [i.with_nan() for i in images])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _fit_likelihood(
+        self, likelihood: Likelihood, images: list[Image], batch: Batch, y: Any
+    ) -> Image:
+        sample = self._sample(images, varied=True)
+        self.likelihood_ = likelihood.fit_noise(sample)
+        self.approximation_ = approximate(self.likelihood_, sample)
+        return sample
+
+    def _fit_prior(
+        self, parts: Parts, sample: Image, clean: list[Image] | None
+    ) -> tuple[Parts, Observation]:
+        problem = self._pose(sample)
+        return replace(parts, prior=parts.prior.fit(problem, clean)), problem
+
+    @property
+    def _pose(self) -> partial[Observation]:
+        noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
+        return partial(Observation, approximation=noise, seed=seed, fills=fills)
+
+    def _application(self) -> Application:
+        return Application(pose=self._pose, output=Output(), **self._shared_fields())

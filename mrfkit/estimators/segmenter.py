@@ -1,0 +1,356 @@
+"""The estimator for labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfkit.containers import Batch, Output, Scene, Survey
+from mrfkit.containers.labels import label_array, labelled_pixels
+from mrfkit.containers.operation import settle_now
+from mrfkit.core.component import Array, check_count
+from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Evidence
+from mrfkit.core.threads import threads
+from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
+from mrfkit.criteria.risk import own_risk
+from mrfkit.estimators.application import Correction
+from mrfkit.estimators.base import FieldEstimator
+from mrfkit.estimators.classes.em import checked_count, checked_levels, fit_classes, refine_levels
+from mrfkit.estimators.classes.shading import find_shading
+from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
+from mrfkit.estimators.labelling import (
+    Classes,
+    Labelling,
+    Posterior,
+    correction_for,
+    find_correction,
+)
+from mrfkit.likelihoods import Discriminative
+from mrfkit.likelihoods.base import DataTerm
+from mrfkit.priors import Prior
+from mrfkit.solvers import Solver
+
+
+class Segmenter(FieldEstimator):
+    """Label each pixel of a noisy image.
+
+    A component left as None gets the best default for the others. A component's parameter left
+    unset is estimated by `fit`; one that is given is never changed.
+
+    Parameters
+    ----------
+    prior : Prior, optional
+        By default `Shapes` under white noise, and otherwise `Potts`. It is also `Potts` for a
+        solver, a stopping rule or a tuning method that `Shapes` cannot use.
+    likelihood : Likelihood, optional
+        `Clusters` by default.
+    solver : Solver, optional
+        By default `ICE`, or `OverlappingWindows` for `Shapes`.
+    stopping : StoppingRule, optional
+        `Convergence` by default.
+    tuning : Tuning, optional
+        How an unset β is chosen; `LeastRisk` by default. A given β switches it off.
+    n_classes : int, optional
+        2 by default, or the number of `levels`. At most 256.
+    levels : array-like of shape (n_classes,) or (n_classes, n_channels), optional
+        The true value of each class, in the order of the labels. Estimated if unset, and then
+        sorted from dark to bright.
+    shading : bool, default=True
+        Estimate each image's smooth shading, if it has any, and take it out. Given `levels` switch
+        this off, as does a likelihood that is not a `Density`.
+    exempt : sequence of labels, optional
+        Classes that are not smoothed, such as roads: a pixel has one if its own data say so.
+    axes, spacing, n_jobs, random_state, verbose
+        As for `Restorer`.
+    fill_missing : bool, default=False
+        Infer the labels of NaN and masked pixels, instead of giving them −1.
+
+    Attributes
+    ----------
+    prior_, likelihood_, solver_
+        Fitted copies of the components.
+    levels_ : ndarray of shape (n_classes,) or (n_classes, n_channels)
+    classes_ : ndarray
+        The labels: 0, 1, … or a `Classifier`'s own.
+    reference_levels_ : ndarray or None
+        The levels to which a shaded image is brought, or None if shading is not taken out.
+    is_calibrated_ : bool
+        Whether `predict_proba` tempers the solver's own probabilities.
+    schedule_ : list of (beta, sweeps)
+        The stages that `transform` replays.
+    n_iter_ : int
+    stop_reason_ : str
+    converged_ : bool
+        False if the run ended at its stopping rule's `max_iter`.
+    history_ : dict of ndarray
+        The run on the first image, from its start (entry 0): "change", "d_bw", "boundary_ratio",
+        "q", and "misclassification_rate" if `fit` was given `clean`.
+
+    Notes
+    -----
+    `fit` and the methods that apply the model take two more arrays of the image's shape. `pinned`
+    holds labels that are known, and −1 elsewhere. `guide` is an image of any number of channels,
+    last, across whose edges labels change more freely.
+
+    Examples
+    --------
+    >>> noisy = 300 + 100 * np.tri(64) + np.random.default_rng(0).normal(0, 80, (64, 64))
+    >>> bool((Segmenter().fit_transform(noisy) == np.tri(64)).mean() > 0.98)
+    True
+    """
+
+    _defaults = LABELS
+    _budget = 2**18
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        likelihood: DataTerm | None = None,
+        solver: Solver | None = None,
+        stopping: StoppingRule | None = None,
+        tuning: Tuning | None = None,
+        *,
+        n_classes: int | None = None,
+        levels: ArrayLike | None = None,
+        shading: bool = True,
+        exempt: Sequence[Any] | None = None,
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        fill_missing: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            prior,
+            likelihood,
+            solver,
+            stopping,
+            tuning,
+            axes=axes,
+            spacing=spacing,
+            fill_missing=fill_missing,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.n_classes = n_classes
+        self.levels = levels
+        self.shading = shading
+        self.exempt = exempt
+
+    def fit(
+        self, X: Any, y: Any = None, *, clean: Any = None, pinned: Any = None, guide: Any = None
+    ) -> Self:
+        """Estimate whatever was left unset, from a bounded sample.
+
+        Parameters
+        ----------
+        X : array-like, Dask array, DataArray, or a list of them
+            Noisy images. NaN and masked pixels are no data.
+        y : array-like, optional
+            Labels for a `Classifier`, with −1 for unlabelled. Otherwise ignored.
+        clean : array-like, optional
+            True labels. A prior that can learn from examples does so, and `history_` records the
+            misclassification rate.
+        pinned, guide : array-like, optional
+            Known labels, and an image of likely edges.
+        """
+        self._fit(self._read(X, pinned=pinned, guide=guide), y, clean)
+        return self
+
+    def transform(self, X: Any, *, pinned: Any = None, guide: Any = None) -> Any:
+        """Return integer labels in X's container, with −1 for no data."""
+        return self._apply(self._accept(X, pinned=pinned, guide=guide), self._application())
+
+    @closed_form_of("fit", "transform")
+    def fit_transform(  # type: ignore[override]
+        self, X: Any, y: Any = None, *, clean: Any = None, pinned: Any = None, guide: Any = None
+    ) -> Any:
+        """Return `fit(X).transform(X)`, without solving the first image twice."""
+        return self._fit_apply(self._read(X, pinned=pinned, guide=guide), y, clean)
+
+    def predict(self, X: Any, *, pinned: Any = None, guide: Any = None) -> Any:
+        """The same as `transform`."""
+        extras = {"pinned": pinned, "guide": guide}
+        return self.transform(X, **{name: a for name, a in extras.items() if a is not None})
+
+    def predict_proba(self, X: Any, *, pinned: Any = None, guide: Any = None) -> Any:
+        """Return each class's posterior probability along a new last axis; NaN for no data."""
+        batch = self._accept(X, pinned=pinned, guide=guide)
+        budget = self._sample_size if self.is_calibrated_ else None
+        posterior = Posterior(budget=budget, **vars(self._application()))
+        return self._apply(batch, replace(posterior, output=Output("probabilities", self.classes_)))
+
+    def sample(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        *,
+        thinning: int = 10,
+        pinned: Any = None,
+        guide: Any = None,
+    ) -> list[Any]:
+        """Draw labellings from the posterior with a Gibbs sampler, `thinning` sweeps apart."""
+        check_count("n_samples", n_samples)
+        check_count("thinning", thinning)
+        batch, chains = self._accept(X, pinned=pinned, guide=guide), []
+        if not SAMPLER.serves(self.prior_):
+            raise ValueError(f"{type(self.prior_).__name__} cannot be sampled; use Potts.")
+        labelling = self._application()
+        for scene in batch.scenes:
+            image = scene.read()
+            settings = settle_now(scene, labelling, image)
+            evidence = labelling.pose(settings.correct(image))
+            start = labelling.filled(
+                image, evidence, labelling.run(evidence, settings).state, settings
+            )
+            evidence = evidence.filling() if self.fill_missing and image.valid.any() else evidence
+            draws = SAMPLER.draws(self.prior_, evidence, start)
+            chains.append(map(labelling.named, islice(draws, 0, n_samples * thinning, thinning)))
+        return [batch.pack(results, labelling.output) for results in zip(*chains, strict=True)]
+
+    def energy(self, X: Any, labels: Any, *, pinned: Any = None, guide: Any = None) -> float:
+        """Return what the solvers minimise: −Σ log f(y | label), plus the prior's cost.
+
+        Pixels without data, or labelled −1, count for nothing.
+        """
+        batch, total = self._accept(X, pinned=pinned, guide=guide), 0.0
+        classes = self._classes
+        for scene, given in zip(batch.scenes, batch.align(labels, "labels"), strict=True):
+            survey = self._corrected(Survey({scene: [scene.read()]}))
+            (image,) = survey.images()
+            indices = np.where(image.valid, classes.indices(given.read(), "labels"), -1)
+            total += self.prior_.cost(indices, classes.evidence(image))
+            pixels = image.values[indices >= 0].astype(float)
+            logpdf = self.likelihood_.class_logpdf(pixels, classes.levels)
+            total -= np.take_along_axis(logpdf, indices[indices >= 0][None], axis=0).sum()
+        return float(total)
+
+    def score(self, X: Any, y: Any = None, *, pinned: Any = None, guide: Any = None) -> float:
+        """Return the mean log-density of hidden pixels, predicted from the rest. `y` is ignored.
+
+        The noise model for this is fitted to X afresh, so candidates can differ in their own.
+        """
+        survey = Survey.of(self._accept(X, pinned=pinned, guide=guide).scenes)
+        if not survey.found:
+            return 0.0  # A band without data must not spoil a search.
+        with threads(self.n_jobs):
+            image, classes = self._sample(self._corrected(survey).images()), self._classes
+            judge, levels = classes.likelihood, classes.levels
+            if not isinstance(judge, Discriminative):
+                judge, _ = fit_classes(image, JUDGE, len(levels), levels)
+            replay = self._application().replay
+            return -own_risk(image, judge, levels, classes.evidence(image), replay)
+
+    def components(self) -> Parts:
+        checked_count(self.n_classes, self.levels)
+        return super().components()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    # Fitting.
+
+    def _removes_shading(self, likelihood: DataTerm) -> bool:
+        return bool(self.shading and self.levels is None and likelihood.is_additive)
+
+    def _fit_corrections(self, likelihood: DataTerm, survey: Survey) -> dict[Scene, Correction]:
+        self.reference_levels_: Array | None = None
+        if not self._removes_shading(likelihood):
+            return {}
+        shadings = survey.from_overviews(partial(find_shading, n_classes=self.n_classes or 2))
+        # Shaded images are brought to the levels of the first, before the classes are fitted.
+        self.reference_levels_ = next((each.levels for each in shadings.values() if each), None)
+        return {scene: correction_for(s, self.reference_levels_) for scene, s in shadings.items()}
+
+    def _fit_likelihood(self, likelihood: Any, images: list[Image], batch: Batch, y: Any) -> Image:
+        sample = self._sample(images)
+        if isinstance(likelihood, Discriminative):
+            self._learn_classes(likelihood, sample, batch, y)
+            return sample
+        levels = checked_levels(self.levels, self.n_classes, self.n_channels_)
+        count = checked_count(self.n_classes, levels)
+        self.classes_: Array = np.arange(count, dtype=np.int32)
+        if levels is None or likelihood.unset():
+            # Many small tiles represent an image best.
+            small = self._sample(images, side=48, rare=True)
+            likelihood, levels = fit_classes(small, likelihood, count, levels)
+        self.likelihood_ = likelihood
+        self.levels_: Array = levels[:, 0] if levels.shape[1] == 1 else levels
+        return sample
+
+    def _learn_classes(self, scores: Discriminative, sample: Image, batch: Batch, y: Any) -> None:
+        labelled = labelled_pixels(batch, y) if scores.is_supervised and y is not None else None
+        self.likelihood_ = scores.learn(sample, labelled)
+        self.classes_ = self.likelihood_.classes_
+        self.levels_ = np.arange(len(self.classes_), dtype=float)
+        if self.levels is not None or self.n_classes not in (None, len(self.classes_)):
+            raise ValueError(
+                f"{type(scores).__name__} has {len(self.classes_)} classes of its own: "
+                "leave n_classes and levels unset."
+            )
+
+    def _fit_prior(
+        self, parts: Parts, sample: Image, clean: list[Image] | None
+    ) -> tuple[Parts, Evidence]:
+        for example in clean or []:
+            label_array(example, "clean")
+        parts, evidence = for_evidence(parts, self._classes.evidence(sample))
+        prior = parts.prior.fit(evidence, clean)
+        # A prior that keeps thin strokes also measures their level better than EM under Potts did.
+        is_free = self.levels is None and not isinstance(self.likelihood_, Discriminative)
+        for _ in range(3 if is_free else 0):
+            context = parts.solver.context(prior, evidence)
+            levels = refine_levels(sample, self.likelihood_, self._classes.levels, context)
+            if levels is None:
+                break
+            self.levels_ = levels.reshape(self.levels_.shape)
+            evidence = self._classes.evidence(sample)
+            prior = parts.prior.fit(evidence, clean)
+        if self.reference_levels_ is None and self._removes_shading(self.likelihood_):
+            self.reference_levels_ = self._classes.levels
+        # A solver that the user set up is left alone.
+        is_usual = not parts.custom & {"solver", "stopping"}
+        self.is_calibrated_ = is_usual and parts.solver.is_overconfident and prior.has_energy
+        return replace(parts, prior=prior), evidence
+
+    def _examples(self, batch: Batch, clean: Any) -> Batch:
+        return Batch(clean, batch.axes.replace("c", ""), self.spacing, "clean")
+
+    def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
+        if not image.valid.any():
+            return []
+        errors = [Misclassification(self._classes.indices(clean, "clean"))] if clean else []
+        return [Quality(), *errors]
+
+    # Applying.
+
+    @property
+    def _classes(self) -> Classes:
+        levels = self.levels_.reshape(len(self.levels_), -1)
+        return Classes(self.classes_, levels, self.likelihood_, self.exempt, self.seed_)
+
+    def _application(self) -> Labelling:
+        labels, reference = self.classes_, self.reference_levels_
+        is_plain = np.array_equal(labels, np.arange(len(labels)))
+        labels = labels.astype(np.int32 if is_plain else np.result_type(labels, np.int8))
+        finder = None if reference is None else partial(find_correction, reference, len(labels))
+        return Labelling(
+            pose=self._classes.evidence,
+            output=Output("labels", labels),
+            find_correction=finder,
+            **self._shared_fields(),
+        )
+
+    def _corrected(self, survey: Survey) -> Survey:
+        finder = self._application().find_correction
+        return survey.mapped(survey.from_overviews(finder)) if finder else survey

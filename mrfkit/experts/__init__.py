@@ -1,1 +1,0 @@
-"""The machinery of the `Experts` prior: its half-quadratic steps, and learning through them."""

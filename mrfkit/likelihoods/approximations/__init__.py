@@ -1,0 +1,1 @@
+"""Restating observations under any likelihood as the true image plus simple noise."""

@@ -1,0 +1,97 @@
+"""The approximations, from the closest to the most general, and which one a likelihood gets."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from mrfkit.core.component import Array
+from mrfkit.core.contracts import offers
+from mrfkit.core.filters import median_of_nine, smooth_fill
+from mrfkit.core.image import Image
+from mrfkit.core.problem import Additive
+from mrfkit.likelihoods.approximations import scoring
+from mrfkit.likelihoods.approximations.response import Response
+from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
+from mrfkit.likelihoods.base import Likelihood
+from mrfkit.likelihoods.density import Density
+from mrfkit.likelihoods.forms import GaussianNoise
+
+
+class Gaussianised(NamedTuple):
+    """Observations with Gaussian noise, what evens that out, and an estimate without holes."""
+
+    values: Array
+    stabiliser: Stabiliser
+    estimate: Array
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """What solvers of grey levels make of a likelihood of which only `logpdf` is known.
+
+    Under light tails, its mean and variance at each true value will do: the `response`. Otherwise
+    observations are restated around an estimate, by Fisher scoring.
+    """
+
+    likelihood: Any
+    response: Response | None = None
+    #: Whether the noise is Gaussian as it is.
+    is_exact: ClassVar[bool] = False
+
+    @property
+    def gains_from_scoring(self) -> bool:
+        """Whether rounds of `around` do better than `gaussian` alone."""
+        return not self.is_exact and (self.response is None or self.response.is_peaked)
+
+    def additive(self, image: Image) -> Additive:
+        """Restate the observations as the true image plus noise."""
+        if self.response is None:
+            return Additive(*scoring.scored(self.likelihood, image.values, _blurred(image)))
+        return Additive(*self.response.linearised(image.values, _blurred(image)))
+
+    def gaussian(self, image: Image) -> Gaussianised:
+        """Restate the observations with Gaussian noise, given no estimate."""
+        if self.response is not None:
+            return Gaussianised(image.values, self.response.stabiliser, smooth_fill(image))
+        return self.around(image.values, median_of_nine(median_of_nine(smooth_fill(image))))
+
+    def around(self, y: Array, estimate: Array) -> Gaussianised:
+        """Restate the observations with Gaussian noise, around an estimate."""
+        return Gaussianised(*scoring.gaussianised(self.likelihood, y, estimate), estimate)
+
+
+class _OfDensity(Approximation):
+    def additive(self, image: Image) -> Additive:
+        return Additive(image.values, 0.0, self.likelihood)
+
+    def around(self, y: Array, estimate: Array) -> Gaussianised:
+        return Gaussianised(*scoring.gaussianised_additive(self.likelihood, y, estimate), estimate)
+
+
+class _Exact(Approximation):
+    is_exact = True
+
+    def additive(self, image: Image) -> Additive:
+        return Additive(image.values, self.likelihood.noise_variance(lambda: _blurred(image)))
+
+    def gaussian(self, image: Image) -> Gaussianised:
+        stabiliser = self.likelihood.stabiliser(image.values)
+        return Gaussianised(image.values, stabiliser, smooth_fill(image))
+
+
+def approximate(likelihood: Likelihood, sample: Image) -> Approximation:
+    """Give the approximation of a fitted likelihood, for values like those in a sample."""
+    if offers(likelihood, GaussianNoise):
+        return _Exact(likelihood)
+    some = sample.some_pixels(2**12).ravel().astype(float)
+    some = some[some <= some.min() + 1e3 * (np.quantile(some, 0.99) - some.min() + 1e-300)]
+    is_density = isinstance(likelihood, Density) and likelihood.is_additive
+    kind = _OfDensity if is_density else Approximation
+    return kind(likelihood, Response.of(likelihood.finite_logpdf, some))
+
+
+def _blurred(image: Image) -> Array:
+    filled = smooth_fill(image)
+    return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=range(filled.ndim - 1)))

@@ -1,0 +1,109 @@
+"""Transforms after which noise has unit variance."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mrfkit.core.component import Array
+from mrfkit.core.threads import each
+
+_CHUNK = 2**16
+#: In deviations. A wilder value, such as a fill value, would overflow the arithmetic around it.
+_FAR = 1e6
+
+
+@dataclass(frozen=True)
+class Stabiliser:
+    """The transform ∫ dy / deviation(y) of each channel, and its unbiased inverse.
+
+    Attributes
+    ----------
+    knots, deviations : ndarray of shape (n_channels, n)
+        The noise's deviation at rising true values. It stays constant beyond them. One row may
+        serve all channels.
+    correlation : ndarray
+        The noise's autocorrelation in a plane, with lag zero at the centre.
+    shared : ndarray of shape (n_channels, n_channels), optional
+        Its correlation between channels.
+    limits : tuple of float
+        Where observations are clipped.
+    is_biased : bool
+        False if the noise was added after the transform, so that the plain inverse is right.
+    inverse : two ndarrays, optional
+        The transform's mean at some true values, and those values, if the noise is not Gaussian.
+    is_noiseless : bool
+        True if no noise was found at all, so that the deviations only avoid a division by zero.
+    """
+
+    knots: Array
+    deviations: Array
+    correlation: Array = field(default_factory=lambda: np.ones((1, 1)))
+    shared: Array | None = None
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    is_biased: bool = True
+    inverse: tuple[Array, Array] | None = None
+    is_noiseless: bool = False
+
+    @classmethod
+    def even(cls, y: Array, deviation: float) -> "Stabiliser":
+        """Make the transform for one deviation at all values."""
+        centres = np.median(y.reshape(-1, y.shape[-1])[:: 1 + y.size // 4096], axis=0).astype(float)
+        return cls(
+            centres[:, None] + [-deviation, deviation], np.full((len(centres), 2), deviation)
+        )
+
+    def deviation_at(self, levels: Array) -> float:
+        """Give the noise's deviation at a value in each channel, as a mean over the channels."""
+        rows = np.minimum(np.arange(len(levels)), len(self.knots) - 1)
+        curves = zip(levels, self.knots[rows], self.deviations[rows], strict=True)
+        return float(np.mean([np.interp(*channel) for channel in curves]))
+
+    def _table(self, channel: int) -> tuple[Array, Array]:
+        row = min(channel, len(self.knots) - 1)
+        knots, deviations = self.knots[row], self.deviations[row]
+        steps = np.diff(knots) * 2 / (deviations[1:] + deviations[:-1])
+        return knots, np.r_[0, np.cumsum(steps)] - steps.sum() / 2
+
+    def forward(self, y: Array) -> Array:
+        """Transform (..., n_channels) into float32 of shape (n_channels, ...)."""
+        result = np.empty((y.shape[-1], *y.shape[:-1]), np.float32)
+        for c, channel in enumerate(result):
+            _map(y.reshape(-1, len(result))[:, c], channel.reshape(-1), *self._table(c), _FAR)
+        return result
+
+    def backward(self, channels: Array, dtype: DTypeLike) -> Array:
+        """Find the true values at which the transform has these means."""
+        result = np.empty((*channels.shape[1:], len(channels)), dtype)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(41)
+        for c, channel in enumerate(channels):
+            target = result.reshape(-1, len(channels))[:, c]
+            if self.inverse is not None:
+                _map(np.maximum(channel.reshape(-1), self.inverse[0][0]), target, *self.inverse)
+                continue
+            knots, table = self._table(c)
+            draws = np.clip(knots[:, None] + self.deviations[c, :, None] * nodes, *self.limits)
+            if self.limits[0] == -np.inf:
+                # Low counts are skewed: they never fall below the least value, yet keep their mean.
+                above = np.maximum(draws - knots[0], 0)
+                draws = (
+                    knots[0]
+                    + above
+                    * ((knots - knots[0]) * weights.sum() / (above @ weights + 1e-300))[:, None]
+                )
+            _map(draws.reshape(-1), draws.reshape(-1), knots, table)
+            means = draws @ weights / weights.sum() if self.is_biased else table
+            _map(channel.reshape(-1), target, means, knots)
+        return np.clip(result, *self.limits, out=result)
+
+
+def _map(source: Array, target: Array, old: Array, new: Array, limit: float = np.inf) -> None:
+    """Interpolate linearly, and go on in a line beyond both ends."""
+    slopes = np.diff(new)[[0, -1]] / np.diff(old)[[0, -1]]
+
+    def fill(start: int) -> None:
+        x = source[start : start + _CHUNK].astype(float)
+        beyond = slopes[0] * np.minimum(x - old[0], 0) + slopes[1] * np.maximum(x - old[-1], 0)
+        target[start : start + _CHUNK] = np.clip(np.interp(x, old, new) + beyond, -limit, limit)
+
+    each(fill, range(0, len(source), _CHUNK))

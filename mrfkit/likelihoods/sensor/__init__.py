@@ -1,0 +1,1 @@
+"""The noise of real sensors, and how it is measured."""

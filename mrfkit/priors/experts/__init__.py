@@ -1,0 +1,1 @@
+"""The `Experts` prior: an unrolled network, its training, and its file format."""

@@ -1,0 +1,1 @@
+"""The `Shapes` prior: a mixture of templates in each window."""
