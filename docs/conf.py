@@ -25,7 +25,9 @@ autodoc_inherit_docstrings = False
 autodoc_default_options = {
     "members": True,
     "show-inheritance": True,
-    "exclude-members": "set_fit_request, set_sample_request, set_transform_request",
+    "exclude-members": ", ".join(
+        f"set_{name}_request" for name in ("fit", "predict", "predict_proba", "score", "transform")
+    ),
 }
 numpydoc_show_class_members = False
 

@@ -1,14 +1,17 @@
 """Pictures, plug-ins and strategies that several test files use."""
 
+from inspect import isabstract, isclass
+
 import numpy as np
 from click.testing import CliRunner
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import ndimage, stats
 
 from mrfkit import Segmenter
 from mrfkit.cli import main
 from mrfkit.criteria import FixedIterations
 from mrfkit.likelihoods import Density, Gaussian, Likelihood
+from mrfkit.priors import Prior
 
 seeds = st.integers(0, 2**16)
 small_shapes = st.tuples(st.integers(1, 7), st.integers(1, 7))
@@ -24,6 +27,24 @@ class Logistic(Density):
 class Poisson(Likelihood):
     def logpdf(self, y, x):
         return stats.poisson.logpmf(y, x)
+
+
+class Smooth(Prior):
+    """A user's prior on grey levels: one method."""
+
+    models = "grey levels"
+
+    def __init__(self, beta=None):
+        self.beta = beta
+
+    def denoise(self, values, deviation):
+        return ndimage.gaussian_filter(values, self.beta, axes=range(values.ndim - 1))
+
+
+def built_in(module, base):
+    """List the concrete classes of a kind that a package exports."""
+    kinds = filter(isclass, (getattr(module, name) for name in module.__all__))
+    return [k for k in kinds if issubclass(k, base) and k is not base and not isabstract(k)]
 
 
 def mrfkit(*arguments, status=0):

@@ -134,4 +134,5 @@ def test_ladder_stops_at_its_threshold_and_yields_to_a_given_beta():
     y = noisy(TRUTH, 1)
     model = known(Ising(), tuning=BetaLadder(threshold=0.2)).fit(y)
     assert model.history_["q"][-1] < 0.2 and model.prior_.beta < 0.4
-    assert known(Ising(0.77), tuning=BetaLadder()).fit(y).prior_.beta == 0.77
+    with pytest.warns(UserWarning, match="no effect"):
+        assert known(Ising(0.77), tuning=BetaLadder()).fit(y).prior_.beta == 0.77

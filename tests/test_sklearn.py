@@ -1,12 +1,15 @@
 import pickle
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import estimator_checks
 
 from mrfkit import Restorer, Segmenter
 from mrfkit.criteria import BetaLadder, SameImage, accuracy_scorer, psnr, psnr_scorer
@@ -25,7 +28,7 @@ def expected_failures(estimator):
     return {} if estimator.axes else {f"check_{name}": reason for name in checks}
 
 
-@parametrize_with_checks(
+@estimator_checks.parametrize_with_checks(
     [Segmenter(axes="nx"), Restorer(axes="nx"), Segmenter(), Restorer()],
     expected_failed_checks=expected_failures,
 )
@@ -95,3 +98,59 @@ def test_accuracy_scorer_judges_a_whole_pipeline(truth):
         pipeline, grid, cv=SameImage(), scoring=accuracy_scorer, error_score="raise"
     )
     assert search.fit([NOISY], truth).best_params_ == {"restorer__likelihood__scale": 1.0}
+
+
+@pytest.mark.parametrize("kind", [Segmenter, Restorer])
+@pytest.mark.parametrize(
+    "check",
+    [
+        "dataframe_column_names_consistency",
+        "transformer_get_feature_names_out_pandas",
+        "set_output_transform_pandas",
+        "global_output_transform_pandas",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_a_table_of_signals_keeps_its_names(kind, check):
+    getattr(estimator_checks, f"check_{check}")(kind.__name__, kind(axes="nx"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_is_scored_under_its_names():
+    table = pd.DataFrame(noisy(TRUTH[:40], 0.3)).add_prefix("t")
+    model = Restorer(axes="nx").set_output(transform="pandas").fit(table)
+    plain = Restorer(axes="nx").fit(table.to_numpy())
+    assert psnr_scorer(model, table) == pytest.approx(psnr_scorer(plain, table.to_numpy()))
+    assert model.score(table) == pytest.approx(plain.score(table.to_numpy()))
+
+
+def test_an_image_keeps_its_container_under_set_output():
+    pipeline = make_pipeline(Restorer(axes="yxc"), Segmenter(Ising(0.5), axes="yxc"))
+    expected = pipeline.fit_transform(NOISY[..., None])
+    with sklearn.config_context(transform_output="pandas"):
+        result = pipeline.set_output(transform="pandas").fit_transform(NOISY[..., None])
+    assert type(result) is np.ndarray and (result == expected).all()
+
+
+def test_pinned_and_guide_are_routed():
+    extras = {"pinned": np.where(np.eye(96), 1 - TRUTH, -1), "guide": noisy(TRUTH, 0.1, 1)}
+    model, wanted = Segmenter(Potts(0.6)), dict.fromkeys(extras, True)
+    expected = model.fit_transform(NOISY, **extras)
+    with sklearn.config_context(enable_metadata_routing=True):
+        for method in ("fit", "transform", "predict", "predict_proba", "score"):
+            getattr(model, f"set_{method}_request")(**wanted)
+        pipeline = make_pipeline("passthrough", model)
+        assert_array_equal(pipeline.fit_transform(NOISY, **extras), expected)
+        assert_array_equal(pipeline.predict(NOISY, **extras), expected)
+        assert_array_equal(pipeline.predict_proba(NOISY, **extras).argmax(axis=-1), expected)
+        search = GridSearchCV(model, {"prior__beta": [0.6]}, cv=SameImage()).fit(NOISY, **extras)
+    assert search.best_score_ == model.score(NOISY, **extras) != model.score(NOISY)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scoring"), [(Segmenter, None), (Segmenter, accuracy_scorer), (Restorer, None)]
+)
+def test_a_search_that_splits_the_channels_raises(kind, scoring):
+    search = GridSearchCV(kind(axes="cyx"), {"random_state": [0, 1]}, cv=3, scoring=scoring)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(Exception, match="SameImage"):
+        search.fit(noisy([blobs(32)] * 3, 0.5))

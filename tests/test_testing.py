@@ -1,6 +1,5 @@
 """The invariant suite passes every built-in component, and catches wrong ones."""
 
-from inspect import isabstract, isclass
 from itertools import count, product
 
 import numpy as np
@@ -11,19 +10,11 @@ from sklearn.naive_bayes import GaussianNB
 from mrfkit import Restorer, Segmenter, criteria, likelihoods, priors, solvers, testing
 from mrfkit.criteria import Criterion, StoppingRule
 from mrfkit.likelihoods import Density, Likelihood
+from mrfkit.likelihoods.base import DataTerm
 from mrfkit.priors import Couplings, Prior
 from mrfkit.solvers import ICE, Solver, State
 from mrfkit.testing.common import TRUTH
-from tests.helpers import Poisson, blobs, noisy
-
-
-def built_in(module, base):
-    kinds = (getattr(module, name) for name in module.__all__)
-    return [
-        k
-        for k in kinds
-        if isclass(k) and issubclass(k, base) and k is not base and not isabstract(k)
-    ]
+from tests.helpers import Poisson, blobs, built_in, noisy
 
 
 def gaussian(x, rng):
@@ -40,7 +31,7 @@ SPECIAL = {
 }
 
 
-@pytest.mark.parametrize("kind", [*built_in(likelihoods, Likelihood), Poisson])
+@pytest.mark.parametrize("kind", [*built_in(likelihoods, DataTerm), Poisson])
 def test_likelihoods(kind):
     arguments, sample = SPECIAL.get(kind, ((), None))
     testing.check_likelihood(kind(*arguments), sample=sample)
@@ -131,6 +122,18 @@ def rows(weight):
     return lambda self, evidence: Couplings.of({(0, 1): weight, (1, 0): weight})
 
 
+def denoiser(function):
+    return wrong(Prior, models="grey levels", denoise=lambda self, values, _: function(values))
+
+
+def of_no_holes(self, record):
+    return np.bincount(record.state.estimate.ravel()).max()
+
+
+def of_one_shape(self, record):
+    return np.mean(record.state.estimate - TRUTH)
+
+
 WRONG = {
     testing.check_likelihood: [
         (wrong(Density, standard_logpdf=lambda self, r: np.abs(r)), "sign"),
@@ -142,7 +145,7 @@ WRONG = {
             "depends on .'scale'",
         ),
         (wrong(Likelihood, __init__=renamed, logpdf=stats.norm.logpdf), "parameter scale"),
-        (wrong(likelihoods.Gaussian, standard_logpdf=lambda self, r: -np.abs(r)), "agree"),
+        (wrong(likelihoods.Gaussian, class_scores=lambda self, y, levels: y.T), "agree"),
     ],
     testing.check_prior: [
         (wrong(Prior), "what some solver needs"),
@@ -152,6 +155,11 @@ WRONG = {
         (wrong(priors.Potts, couplings=rows(1)), "proportion to beta"),
         (wrong(Prior, couplings=rows(1), models="pixels"), "models"),
         (wrong(Prior, couplings=rows(1), candidates=lambda self, problem: [[self]]), "candidates"),
+        (wrong(Prior, denoise=lambda self, values, deviation: values), "must set models"),
+        (denoiser(lambda values: values), "lower the error"),
+        (denoiser(lambda values: values[..., 0]), "shape"),
+        (denoiser(lambda values: values * np.nan), "finite"),
+        (denoiser(lambda values: values / 255), "units"),
     ],
     testing.check_solver: [
         (wrong(Solver, **altered(lambda s, p: State(np.maximum(s.estimate, 0)))), "inactive"),
@@ -173,6 +181,8 @@ WRONG = {
         (wrong(Criterion, measure=lambda self, record: 0.0), "name"),
         (wrong(Criterion, name="a", measure=lambda self, r: r.state.estimate.mean()), "ignore"),
         (wrong(Criterion, name="a", measure=lambda self, r: r.state.estimate), "finite number"),
+        (wrong(Criterion, name="a", measure=of_no_holes), "must measure"),
+        (wrong(Criterion, name="a", measure=of_one_shape), "must measure"),
         (
             wrong(Criterion, name="a", measure=lambda self, r: r.state.estimate.fill(0)),
             "not change",

@@ -16,8 +16,8 @@ from mrfkit.core.image import Image, Window
 
 #: A scene of up to this many values may be read whole to learn from.
 WHOLE = 2**24
-#: Values up to this size, and down to its inverse, leave room for their squares and products.
-LARGEST = 1e100
+#: Values up to this size, and down to its inverse, have squares that a float64 can add up.
+LARGEST = 1e150
 # An overview touches every chunk of a scene up to this size, and a bounded number beyond it.
 _DENSE = 2**27
 _CELLS, _SPARSE_CELLS, _OVERVIEW = 2**17, 2**7, 2**23

@@ -82,8 +82,9 @@ class HalfQuadratic(Solver):
         # A network may expect the image's own units. Under even noise these are the very values.
         unit, zero = noise.deviation_at(self.means_), noise.forward(self.means_[None])[:, 0]
         values = self.means_ + unit * (np.moveaxis(channels, 0, -1) - zero.astype(float))
-        # Correlated noise counts as white noise of the spectral density where its power lies.
-        deviation *= unit * float(np.linalg.norm(noise.correlation))
+        # Correlated noise has its power at a spectral density of Σρ² times its variance. White noise
+        # half-way to that, on a logarithmic scale, is the best stand-in for it.
+        deviation *= unit * float(np.square(noise.correlation).sum()) ** 0.25
         result = _checked(prior, np.ascontiguousarray(values), deviation)
         return np.ascontiguousarray(np.moveaxis((result - self.means_) / unit + zero, -1, 0))
 

@@ -212,6 +212,6 @@ def find_shading(image: Image, shape: tuple[int, ...], n_classes: int) -> Shadin
         )
         gain, shift = gain + fading, shift - fading * ground
     gain = gain.astype(float)
-    offset = points.centre * (1 - gain) + points.unit * shift
+    offset = points.centre * (1 - gain) + points.unit * shift.astype(float)
     levels = points.centre + points.unit * best.levels[by_brightness(best.levels)].astype(float)
     return Shading(offset, gain, tuple(points.cell * np.divide(shape, image.shape)), levels)
