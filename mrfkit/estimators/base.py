@@ -130,7 +130,7 @@ class FieldEstimator(ImageTransformer):
         ]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "plan_")
+        return hasattr(self, "history_")  # It is set last.
 
     @property
     def _given(self) -> dict[str, Any]:
@@ -170,7 +170,7 @@ class FieldEstimator(ImageTransformer):
         parts = self.components()
         truths = [] if clean is None else self._examples(batch, clean).scenes
         examples = Survey.of(truths).images("clean") if truths else None
-        self.__dict__.pop("plan_", None)
+        self.__dict__.pop("history_", None)
         self._remember(batch)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         with threads(self.n_jobs):
@@ -182,12 +182,8 @@ class FieldEstimator(ImageTransformer):
             self.solver_ = parts.solver.fit(parts.prior, problem)
             self.plan_ = _tuned(parts, self.solver_, problem)
             self.prior_ = self.plan_.stages[-1].prior
-            try:
-                first, truth = batch.scenes[0], truths[0] if truths else None
-                results = self._watch(first, truth, survey, corrections, (sample, problem))
-            except BaseException:
-                del self.plan_
-                raise
+            first, truth = batch.scenes[0], truths[0] if truths else None
+            results = self._watch(first, truth, survey, corrections, (sample, problem))
         if "stopping" in parts.custom and self.stop_reason_ == FINISHED:
             _warn_of("stopping", parts, f"{type(self.solver_).__name__} ends by itself first")
         return Findings(corrections, results)

@@ -14,6 +14,7 @@ from mrfkit.likelihoods.base import IMPOSSIBLE, DataTerm
 from mrfkit.likelihoods.forms import ClassScores, relative
 from mrfkit.likelihoods.table import Table
 
+# So many pixels stay in the cache.
 _CHUNK = 2**16
 _WORTH_A_TABLE = 2**15
 
@@ -22,7 +23,28 @@ Scorer = Callable[[Array, Array], None]
 
 
 def evidence_of(image: Image, likelihood: DataTerm, levels: Array, seed: int = 0) -> Evidence:
-    """Evaluate a data term, in pieces that stay in the cache."""
+    """Pose the problem of labelling an image.
+
+    Parameters
+    ----------
+    image : Image
+    likelihood : Likelihood or Discriminative
+        With no parameter unset.
+    levels : ndarray of shape (n_classes, n_channels)
+    seed : int, default=0
+        For a solver that draws random numbers.
+
+    Returns
+    -------
+    Evidence
+
+    Examples
+    --------
+    >>> from mrfkit.likelihoods import Gaussian
+    >>> image = Image.of(np.array([[0.0], [1.0]]), spacing=(1,))
+    >>> evidence_of(image, Gaussian(1), np.array([[0.0], [1.0]])).scores.tolist()
+    [[-0.5, 0.5]]
+    """
     pixels, present = image.values.reshape(-1, image.n_channels), image.valid.reshape(-1)
     scores = np.zeros((1 if len(levels) == 2 else len(levels), len(pixels)), np.float32)
 

@@ -8,14 +8,10 @@ from typing import Any
 import numpy as np
 
 from mrfkit.core.component import Array
-from mrfkit.core.image import Image
-from mrfkit.core.problem import Observation
-from mrfkit.core.state import State
 from mrfkit.criteria import Criterion, Record, StoppingRule
 from mrfkit.likelihoods import Gaussian
-from mrfkit.likelihoods.approximations.kinds import approximate
-from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.priors import Ising, Pairwise
+from mrfkit.problems import Image, State, evidence_of, observation_of
 from mrfkit.solvers import ICE, Reweighted
 from mrfkit.testing.common import TRUTH, check_parameters, expect, noisy, unchanged
 
@@ -96,7 +92,7 @@ def _problem(y: Array, models: str) -> Any:
     return (
         evidence_of(image, noise, np.array([[0.0], [1.0]]))
         if models == "labels"
-        else Observation(image, approximate(noise, image))
+        else observation_of(image, noise)
     )
 
 

@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 
 from mrfkit.core.contracts import offers
-from mrfkit.core.image import Image
-from mrfkit.core.problem import Evidence, Observation
-from mrfkit.core.state import State
 from mrfkit.estimators.defaults import GREY_LEVELS, LABELS
 from mrfkit.likelihoods import Gaussian
-from mrfkit.likelihoods.approximations.kinds import approximate
-from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.priors import FlexibleIsing, Prior
 from mrfkit.priors.protocols import Denoiser
+from mrfkit.problems import Evidence, Image, State, evidence_of, observation_of
 from mrfkit.solvers import Solver
 from mrfkit.solvers.base import built_in
 from mrfkit.testing.common import (
@@ -136,7 +132,7 @@ def _problem(models: str, n_classes: int = 2) -> Any:
     image = Image.of(noisy(truth, _SIGMA)[..., None], (1.0, 1.0))
     if models == "labels":
         return evidence_of(image, Gaussian(_SIGMA), np.arange(n_classes, dtype=float)[:, None])
-    return Observation(image, approximate(Gaussian(_SIGMA), image))
+    return observation_of(image, Gaussian(_SIGMA))
 
 
 def _states(solver: Solver, prior: Prior, problem: Any, start: State | None) -> Iterator[State]:
