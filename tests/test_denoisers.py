@@ -70,6 +70,17 @@ def test_an_unset_beta_is_near_the_best():
     assert rmse(Restorer(Smooth()).fit_transform(y), CLEAN) < 1.1 * best
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_beta_may_be_in_the_images_units(unit):
+    class Shrink(Smooth):
+        def denoise(self, values, deviation):
+            smooth = ndimage.gaussian_filter(values, (2, 2, 0))
+            return values - np.clip(values - smooth, -self.beta, self.beta)
+
+    clean = unit * (CLEAN + 200 * np.eye(96))
+    assert 15 < Restorer(Shrink()).fit(noisy(clean, 15 * unit)).prior_.beta / unit < 90
+
+
 def test_beta_is_sought_within_its_bounds():
     bounded = type("Bounded", (Smooth,), {"parameter_bounds": {"beta": (0.2, 0.8)}})
     assert 0.75 < Restorer(bounded()).fit(noisy(CLEAN, 15)).prior_.beta < 0.8

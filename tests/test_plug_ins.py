@@ -63,6 +63,20 @@ def test_a_strong_thin_line_is_no_outlier_under_light_tails(likelihood, draw):
     assert rmse(Restorer(likelihood=likelihood).fit_transform(y), clean) < 2
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rounded", [np.round, np.asarray])
+def test_a_density_that_is_guarded_outside_its_range(rounded, seed):
+    class Guarded(Likelihood):
+        def logpdf(self, y, x):
+            return stats.poisson.logpmf(rounded(y), np.maximum(x, 1e-9))
+
+    clean = 0.5 + 20 * ndimage.gaussian_filter(TRUTH / 1.0, 6)
+    result = Restorer(likelihood=Guarded()).fit_transform(
+        np.random.default_rng(seed).poisson(clean)
+    )
+    assert result.min() >= 0 and rmse(result, clean) < 0.6
+
+
 def test_one_sided_and_heavy_noise_leave_no_bias():
     rng, clean = np.random.default_rng(0), 10 + 15 * TRUTH
     for likelihood, y in (

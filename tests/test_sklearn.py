@@ -143,6 +143,7 @@ def test_pinned_and_guide_are_routed():
         assert_array_equal(pipeline.fit_transform(NOISY, **extras), expected)
         assert_array_equal(pipeline.predict(NOISY, **extras), expected)
         assert_array_equal(pipeline.predict_proba(NOISY, **extras).argmax(axis=-1), expected)
+        assert pipeline.score(NOISY, **extras) == model.score(NOISY, **extras)
         search = GridSearchCV(model, {"prior__beta": [0.6]}, cv=SameImage()).fit(NOISY, **extras)
     assert search.best_score_ == model.score(NOISY, **extras) != model.score(NOISY)
 

@@ -98,8 +98,15 @@ def test_a_run_that_hits_its_limit_warns_once(model, monkeypatch):
         assert len(caught) == 1 and not model.converged_
 
 
+def test_a_guide_that_the_prior_ignores_is_named():
+    model = Segmenter().fit(NOISY)
+    with pytest.warns(UserWarning, match="guide has no effect, since Shapes"):
+        model.predict(NOISY, guide=TRUTH)
+
+
 @silent
-def test_a_number_of_iterations_is_no_limit():
+def test_a_run_that_is_complete_has_hit_no_limit():
+    assert Restorer(stopping=Convergence(max_iter=1)).fit(NOISY).converged_
     assert Segmenter(stopping=FixedIterations(2)).fit(NOISY).converged_
 
 
@@ -108,7 +115,7 @@ def test_the_command_line_names_the_file_of_a_warning():
     np.save("in.npy", NOISY)
     with warnings.catch_warnings(action="default"):
         told = mrfkit("segment", "in.npy", "out.npy", "--stopping", "Convergence(max_iter=2)")
-    assert "Warning: in.npy: ICE ran 2 iterations" in told
+    assert "Warning: in.npy: ICE had not converged" in told
 
 
 class Offset:
@@ -195,9 +202,11 @@ def test_parameters_are_estimated_within_their_bounds(bias):
     assert (found.bias, found.share) == pytest.approx((bias, 0.7), abs=0.04)
 
 
-def test_a_negative_parameter_is_found_for_grey_levels_too():
+@pytest.mark.parametrize("kind", [Segmenter, Restorer])
+@pytest.mark.parametrize("ends", [(-9, 9), (-np.inf, np.inf)])
+def test_a_negative_parameter_is_found_past_a_saddle(kind, ends):
     class Skewed(Density):
-        parameter_bounds = {"skew": (-9, 9)}  # noqa: RUF012
+        parameter_bounds = {"skew": ends}  # noqa: RUF012
 
         def __init__(self, scale=None, skew=None):
             self.scale = scale
@@ -206,10 +215,10 @@ def test_a_negative_parameter_is_found_for_grey_levels_too():
         def standard_logpdf(self, r):
             return stats.skewnorm.logpdf(r, self.skew)
 
-    y = 5 * TRUTH + stats.skewnorm.rvs(-4, size=TRUTH.shape, random_state=0)
-    assert Restorer(likelihood=Skewed()).fit(y).likelihood_.skew < -2
-    with pytest.raises(ValueError, match="skew must be a number between -9 and 9, got 12"):
-        Restorer(likelihood=Skewed(skew=12)).fit(y)
+    y = TRUTH + stats.skewnorm.rvs(-3, scale=0.5, size=TRUTH.shape, random_state=0)
+    assert -5 < kind(likelihood=Skewed()).fit(y).likelihood_.skew < -1.5
+    with pytest.raises(ValueError, match=r"skew must be a number between .*, got inf"):
+        Restorer(likelihood=Skewed(skew=np.inf)).fit(y)
     with pytest.raises(ValueError, match="scale must be a finite positive"):
         Restorer(likelihood=Skewed(scale=-1)).fit(y)
 

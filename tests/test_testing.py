@@ -146,6 +146,8 @@ WRONG = {
         ),
         (wrong(Likelihood, __init__=renamed, logpdf=stats.norm.logpdf), "parameter scale"),
         (wrong(likelihoods.Gaussian, class_scores=lambda self, y, levels: y.T), "agree"),
+        (wrong(likelihoods.Gaussian, parameter_bounds={"sacle": (0, 1)}), "sacle"),
+        (likelihoods.Gaussian, "instance"),
     ],
     testing.check_prior: [
         (wrong(Prior), "what some solver needs"),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,8 +85,9 @@ class Survey:
 def _check_size(images: list[Image], name: str) -> None:
     """Refuse values that are all but zero. A part of an image may be so, but not all of it."""
     size = 0.0
-    for image in images:
-        size = max(size, float(image.values.max()), -float(image.values.min()))
+    # Nearly always the first pixel will do.
+    for values in chain((i.values.flat[:1] for i in images), (i.values for i in images)):
+        size = max(size, float(values.max()), -float(values.min()))
         if size >= 1 / LARGEST:
             return
     if size:

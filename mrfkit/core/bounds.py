@@ -14,9 +14,9 @@ class Bounds:
     low: float = 0.0
     high: float = math.inf
 
-    def __post_init__(self) -> None:
-        if not self.low < self.high:
-            raise ValueError(f"Bounds must rise, got ({self.low}, {self.high}).")
+    @property
+    def has_both_signs(self) -> bool:
+        return self.low < 0 < self.high
 
     def check(self, name: str, value: object) -> None:
         """Refuse anything but a number inside."""

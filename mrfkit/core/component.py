@@ -44,7 +44,14 @@ class Component(BaseEstimator):  # type: ignore[misc]
 
     def bounds_of(self, name: str) -> Bounds:
         """Give the interval in which to estimate a parameter."""
-        return Bounds(*self.parameter_bounds.get(name, ()))
+        ends = self.parameter_bounds.get(name, (0, math.inf))
+        is_pair = np.shape(ends) == (2,) and all(isinstance(end, Real) for end in ends)
+        if not (is_pair and ends[0] < ends[1]):
+            raise ValueError(
+                f"The bounds of {name} must be a low and a high number, of which either may be "
+                f"infinite, got {ends!r}."
+            )
+        return Bounds(*ends)
 
     def unset(self) -> list[str]:
         """Name the parameters left as None."""

@@ -45,7 +45,11 @@ class LeastRisk(Tuning):
         def risk(i: int) -> float:
             return grey_risk(lambda seen: run([stages[i]], solver, seen).state, problem)
 
-        return Plan([stages[_downhill(risk, len(stages))]])
+        best = edge = _downhill(risk, len(stages), len(stages) // 2)
+        # Far too strong a prior may do all that it can, so that the risk is level. Look beyond.
+        while edge >= 3 and np.isclose(risk(edge - 3), risk(best), 1e-4, 0):
+            edge -= 3
+        return Plan([stages[min(best, _downhill(risk, len(stages), edge), key=risk)]])
 
     def _for_labels(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
         residuals = Residuals(problem)
@@ -65,7 +69,7 @@ class LeastRisk(Tuning):
             def risk(i: int) -> float:
                 return float(losses(i).sum(dtype=float))
 
-            best = _downhill(risk, len(row))
+            best = _downhill(risk, len(row), len(row) // 2)
             # Under strong noise, too weak a prior costs far more than too strong a one. So take
             # the next if it is within a standard error.
             if is_noisy and 0 < best < len(row) - 1:
@@ -79,9 +83,8 @@ class LeastRisk(Tuning):
         return Plan([min(map(best_of, rows), key=lambda found: found[0])[1]])
 
 
-def _downhill(risk: Callable[[int], float], count: int) -> int:
-    """Find the floor of a valley by strides from the middle, and then by steps."""
-    best = count // 2
+def _downhill(risk: Callable[[int], float], count: int, best: int) -> int:
+    """Find the floor of a valley by strides from a first guess, and then by steps."""
     for step in (3, 1):
         for way in (-step, step):
             start = best

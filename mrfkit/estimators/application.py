@@ -109,9 +109,10 @@ class Application:
 
 def _warn_if_exhausted(outcome: Run, solver: Solver) -> None:
     if isinstance(outcome.reason, Exhausted):
+        change = float(outcome.state.change)
+        size = f" The last changed the estimate by {change:.1g} on average." * (change < np.inf)
         message = (
-            f"{type(solver).__name__} {outcome.reason} and had not converged: the last one changed "
-            f"the estimate by {outcome.state.change:.1g} on average. To go on, raise the stopping "
-            "rule's max_iter, as in Convergence(max_iter=1000)."
+            f"{type(solver).__name__} had not converged when it stopped: {outcome.reason}.{size} "
+            "To go on, raise the limit of the stopping rule, such as Convergence's max_iter."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -80,7 +80,8 @@ class Defaults:
         if parts.prior.models != self.models:
             raise ValueError(
                 f"This estimator needs a prior on {self.models}, but "
-                f"{type(parts.prior).__name__} is a prior on {parts.prior.models}."
+                f"{type(parts.prior).__name__} is a prior on {parts.prior.models}. A prior of "
+                f"your own says which in its class, as models = {self.models!r}."
             )
         if self.models not in parts.likelihood.describes:
             raise ValueError(

@@ -18,6 +18,12 @@ _SPLIT = (
 )
 
 
+def refuse_weights(sample_weight: Any) -> None:
+    """Under metadata routing a pipeline can call only a `score` that has this parameter."""
+    if sample_weight is not None:
+        raise ValueError("Pixels take no sample_weight. To leave some out, set them to NaN.")
+
+
 def _takes_tables(estimator: Any) -> bool:
     return str(estimator.axes).lower() == "nx"
 

@@ -13,6 +13,7 @@ from mrfkit.criteria import psnr_scorer
 from mrfkit.estimators.application import Application
 from mrfkit.estimators.base import FieldEstimator
 from mrfkit.estimators.defaults import GREY_LEVELS, Parts
+from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.approximations.kinds import approximate
 
@@ -74,11 +75,12 @@ class Restorer(FieldEstimator):
         """Return `fit(X).transform(X)`, without solving the first image twice."""
         return self._fit_apply(self._read(X), y, clean)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """Estimate the PSNR of `transform(X)` in dB, without the truth. `y` is ignored.
 
         The noise level for this is measured on X, so candidates can differ in their own.
         """
+        refuse_weights(sample_weight)
         survey = Survey.of(self._accept(X).scenes)
         if not survey.found:
             return 0.0  # A band without data must not spoil a search.

@@ -24,6 +24,7 @@ from mrfkit.estimators.base import FieldEstimator
 from mrfkit.estimators.classes.em import checked_count, checked_levels, fit_classes, refine_levels
 from mrfkit.estimators.classes.shading import find_shading
 from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
+from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.estimators.labelling import (
     Classes,
     Labelling,
@@ -233,11 +234,20 @@ class Segmenter(FieldEstimator):
             total -= np.take_along_axis(logpdf, indices[indices >= 0][None], axis=0).sum()
         return float(total)
 
-    def score(self, X: Any, y: Any = None, *, pinned: Any = None, guide: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: None = None,
+        *,
+        pinned: Any = None,
+        guide: Any = None,
+    ) -> float:
         """Return the mean log-density of hidden pixels, predicted from the rest. `y` is ignored.
 
         The noise model for this is fitted to X afresh, so candidates can differ in their own.
         """
+        refuse_weights(sample_weight)
         survey = Survey.of(self._accept(X, pinned=pinned, guide=guide).scenes)
         if not survey.found:
             return 0.0  # A band without data must not spoil a search.

@@ -40,7 +40,7 @@ def fit_to_classes(
         return float(y.shape[1] * _log_total(tried, start) - fit)
 
     size = len(start) + move_levels * len(levels)
-    return candidate(_least(cost, list(start), size)) if size else (likelihood, levels)
+    return candidate(_least(cost, likelihood, list(start), size)) if size else (likelihood, levels)
 
 
 def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
@@ -64,7 +64,9 @@ def fit_to_plain_blocks(likelihood: Any, image: Image) -> Any:
         # Blocks with detail in them fit worse, and must not set the parameters.
         return -float(np.sort(fits)[len(fits) // 8 :].mean())
 
-    return _moved(likelihood, start, _least(cost, list(start), len(start), 0.02), spread)
+    return _moved(
+        likelihood, start, _least(cost, likelihood, list(start), len(start), 0.02), spread
+    )
 
 
 def _grouped(y: Array) -> tuple[Array, Array]:
@@ -97,16 +99,25 @@ def _log_total(likelihood: Any, start: dict[str, float]) -> float:
 
 
 def _least(
-    cost: Callable[[Array], float], names: list[str], size: int, tolerance: float = 3e-3
+    cost: Callable[[Array], float],
+    likelihood: Any,
+    names: list[str],
+    size: int,
+    tolerance: float = 3e-3,
 ) -> Array:
     """Minimise over the steps of the named parameters, and of any others after them."""
-    start = np.zeros(size)
+    start, axes = np.zeros(size), np.eye(size)
     # The units of any parameter but a scale are unknown, so first find its order of magnitude.
     for i in (i for i, name in enumerate(names) if name != "scale"):
-        tries = start + np.outer(np.arange(-24, 25, 1.5), np.eye(size)[i])
+        tries = start + np.outer(np.arange(-24, 25, 1.5), axes[i])
         start = tries[np.nanargmin([cost(step) + 1e-4 * abs(step[i]) for step in tries])]
-    options = {"initial_simplex": start + 0.2 * np.eye(size + 1, size, -1), "xatol": tolerance}
-    bounds = list(zip(start - 7, start + 7, strict=True))
-    return np.asarray(
-        optimize.minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options).x
-    )
+    # Where a parameter changes its sign there is often a saddle, so start on either side too.
+    signed = [i for i, name in enumerate(names) if likelihood.bounds_of(name).has_both_signs]
+    starts = [start, *(start + way * axes[i] for i in signed for way in (-2, 2))]
+
+    def descend(start: Array) -> Any:
+        options = {"initial_simplex": start + 0.2 * np.eye(size + 1, size, -1), "xatol": tolerance}
+        bounds = list(zip(start - 7, start + 7, strict=True))
+        return optimize.minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options)
+
+    return np.asarray(min(map(descend, starts), key=lambda found: found.fun).x)

@@ -17,7 +17,10 @@ class ClassScores(Protocol):
 
 
 class GaussianNoise(Protocol):
-    """A likelihood that is Gaussian at every true value."""
+    """A likelihood that is Gaussian at every true value.
+
+    Some solvers use one method and some the other, so the two must agree with `logpdf`.
+    """
 
     def noise_variance(self, pilot: Callable[[], Array]) -> Array | float:
         """Give the variance at each pixel. `pilot()` is a blurred copy of the image."""

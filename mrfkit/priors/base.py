@@ -1,5 +1,7 @@
 """The base of all priors."""
 
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -15,8 +17,6 @@ from mrfkit.priors.protocols import Coupled
 #: Coupling strengths to try: sums of the weights of a neighbourhood. Mean field begins to order
 #: at 2, and pictures need more.
 STRENGTHS = (0, 0.8, 1.6, 2.0, 2.3, 2.6, 3.0, 3.5, 4.2, 5.2, 6.6, 8.5, 12, 18, 30, 60)
-#: Any other β is tried in steps of √2, up to a factor of 32 from its usual value.
-_STEPS = np.log(2) / 2 * np.arange(-10, 11)
 
 
 class Prior(Component):
@@ -24,7 +24,7 @@ class Prior(Component):
 
     A subclass offers the method of one of the `protocols`, such as `couplings` for labels or
     `denoise` for grey levels. A parameter `beta` that is left as None is tuned. Couplings must be
-    in proportion to it. Otherwise it is sought around 1, or within its `parameter_bounds`.
+    in proportion to it. Otherwise it is sought outwards from 1, or within its `parameter_bounds`.
 
     Attributes
     ----------
@@ -52,6 +52,11 @@ class Prior(Component):
         """
         return self
 
+    def _warn_of_guide(self, evidence: Evidence) -> None:
+        if evidence.guide is not None:
+            message = f"guide has no effect, since {type(self).__name__} takes none. Use Potts."
+            warnings.warn(message, stacklevel=1)
+
     def halo(self, ndim: int) -> int:
         """Say how many pixels around a tile have a noticeable influence on its result."""
         return 48 if ndim < 3 else 32
@@ -75,10 +80,10 @@ class Prior(Component):
             return [[self.with_strength(strength, problem) for strength in STRENGTHS]]
         return [self.rising_around(self.bounds_of("beta").usual(1.0))]
 
-    def rising_around(self, beta: float) -> list[Self]:
-        """List copies whose β rises through a usual value."""
-        bounds = self.bounds_of("beta")
-        return [self.replace(beta=bounds.moved(beta, step)) for step in _STEPS.tolist()]
+    def rising_around(self, beta: float, octaves: int = 20) -> list[Self]:
+        """List copies whose β rises in steps of √2, for so many octaves around a usual value."""
+        bounds, steps = self.bounds_of("beta"), range(-2 * octaves, 2 * octaves + 1)
+        return [self.replace(beta=bounds.moved(beta, k * math.log(2) / 2)) for k in steps]
 
     def with_strength(self, strength: float, evidence: Evidence) -> Self:
         """Set β so that the weights of a whole neighbourhood add up to a coupling strength."""

@@ -48,6 +48,7 @@ class FlexibleIsing(Prior):
 
     def adaptive_couplings(self, evidence: Evidence, belief: Array) -> Couplings:
         """Give the couplings for the next sweep, from the beliefs after the last."""
+        self._warn_of_guide(evidence)
         offsets, orders = neighbours(3, len(evidence.shape))
         lead = np.abs(belief[0]) if len(belief) == 1 else np.ptp(np.sort(belief, axis=0)[-2:], 0)
         choice = (lead < 2 * self.margins[0]).astype(np.intp) + (lead < 2 * self.margins[1])

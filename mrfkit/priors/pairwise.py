@@ -54,7 +54,7 @@ class Pairwise(Prior):
         # At this β, a step of one deviation costs about as much as an error of one deviation.
         step = np.array([0, problem.deviation])
         unit = 0.5 / max(float(-np.diff(self.potential.finite_logpdf(step, step[:1]))[0]), 1e-6)
-        return [self.rising_around(unit)]
+        return [self.rising_around(unit, octaves=5)]
 
     def pair_cost(self) -> tuple[Density, float]:
         """Give the potential and β of a fitted prior."""

@@ -72,7 +72,7 @@ class HalfQuadratic(Solver):
             estimate = noise.backward(channels, values.dtype)
             if is_scored:
                 estimate = estimate.clip(image.values.min(), image.values.max())
-            yield State(estimate)
+            yield State(estimate, 0.0 if done == len(rounds) else np.inf)
 
     def _denoised(
         self, prior: Any, channels: Array, noise: Stabiliser, deviation: float, is_draft: bool
@@ -82,20 +82,21 @@ class HalfQuadratic(Solver):
         # A network may expect the image's own units. Under even noise these are the very values.
         unit, zero = noise.deviation_at(self.means_), noise.forward(self.means_[None])[:, 0]
         values = self.means_ + unit * (np.moveaxis(channels, 0, -1) - zero.astype(float))
-        # Correlated noise has its power at a spectral density of Σρ² times its variance. White noise
-        # half-way to that, on a logarithmic scale, is the best stand-in for it.
+        # Correlated noise has its power at a spectral density of Σρ² times its variance. White
+        # noise that is half-way to that, on a logarithmic scale, stands in for it best.
         deviation *= unit * float(np.square(noise.correlation).sum()) ** 0.25
         result = _checked(prior, np.ascontiguousarray(values), deviation)
         return np.ascontiguousarray(np.moveaxis((result - self.means_) / unit + zero, -1, 0))
 
 
 def _checked(prior: Denoiser, values: Array, deviation: float) -> Array:
-    result, name = np.asarray(prior.denoise(values, deviation)), f"{type(prior).__name__}.denoise"
-    if result.shape != values.shape:
+    result, name = prior.denoise(values, deviation), f"{type(prior).__name__}.denoise"
+    if (shape := getattr(result, "shape", None)) != values.shape:
         raise ValueError(
             f"{name} must return the shape that it is given, {values.shape} with channels last, "
-            f"but returned {result.shape}."
+            f"but returned {type(result).__name__ if shape is None else shape}."
         )
+    result = np.asarray(result)
     if not np.isfinite(result).all():
         raise ValueError(f"{name} returned NaN or infinity.")
     return result

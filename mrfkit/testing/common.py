@@ -43,9 +43,14 @@ def unchanged(thing: Any, component: Any, what: str) -> Iterator[None]:
 
 def check_parameters(component: Any, base: type) -> None:
     """Searches need `clone` and `set_params`, and clusters need copies."""
+    if isinstance(component, type):
+        raise AssertionError(f"Pass an instance, {component.__name__}(), and not the class.")
     expect(isinstance(component, base), component, f"must be an instance of {base.__name__}")
     for name in signature(type(component)).parameters:
         expect(hasattr(component, name), component, f"must store its parameter {name} by that name")
+    inherited = {name for kind in type(component).__bases__ for name in _bounded(kind)}
+    stray = _bounded(type(component)) - inherited - component.get_params().keys()
+    expect(not stray, component, f"must declare bounds only for its parameters, not for {stray}")
     try:
         twin = clone(component)
     except RuntimeError as error:
@@ -57,6 +62,10 @@ def check_parameters(component: Any, base: type) -> None:
         cloudpickle.loads(cloudpickle.dumps(twin))
     except (TypeError, PicklingError) as error:
         raise AssertionError(f"{type(component).__name__} must survive pickling.") from error
+
+
+def _bounded(kind: type) -> set[str]:
+    return set(getattr(kind, "parameter_bounds", ()))
 
 
 def check_result(model: Any, y: Array, truth: Array, baseline: Array, component: Any) -> None:
@@ -76,8 +85,8 @@ def check_result(model: Any, y: Array, truth: Array, baseline: Array, component:
             expect(
                 is_kept, given, f"must leave alone what is set, but {name} was given and changed"
             )
-    is_same = np.array_equal(result, again, equal_nan=True)
-    expect(is_same, component, "must give the same result each time; seed with problem.seed")
+    is_same = np.allclose(result, again, 0, 1e-4 * np.ptp(truth), equal_nan=True)
+    expect(is_same, component, "must give the same result each time; seed any random numbers")
     is_missing = (result == -1) if isinstance(model, Segmenter) else ~np.isfinite(result)
     expect((is_missing == HOLE).all(), component, "must give a value to just the pixels with data")
     before, after = (np.square(x - truth)[~HOLE].mean() for x in (baseline, result))

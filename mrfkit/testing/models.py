@@ -104,9 +104,9 @@ def _check_denoiser(prior: Any) -> None:
     rows = fitted.candidates(problem)
     fitted = rows[0][len(rows[0]) // 2] if rows else fitted
     values = np.random.default_rng(0).normal(TRUTH + 50, _SIGMA)[..., None]
-    result = np.asarray(fitted.denoise(values.copy(), _SIGMA))
+    result = fitted.denoise(values.copy(), _SIGMA)
     complaint = f"must return the shape that it is given, {values.shape} with channels last"
-    expect(result.shape == values.shape, prior, complaint)
+    expect(getattr(result, "shape", None) == values.shape, prior, complaint)
     expect(np.isfinite(result).all(), prior, "must return finite values")
     is_kept = abs(result.mean() - values.mean()) < _SIGMA / 2
     expect(is_kept, prior, "must return values in the units that it is given")

@@ -14,6 +14,8 @@ from mrfkit.core.component import Array
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.likelihoods.base import IMPOSSIBLE
 
+LogPdf = Callable[[Array, Array], Array]
+
 #: A Gaussian has a kurtosis of 3, a Laplacian 6, and an exponential 9.
 _HEAVY, _PEAKED = 10, 4.5
 
@@ -35,18 +37,21 @@ class Response:
     is_peaked: bool
 
     @classmethod
-    def of(cls, logpdf: Callable[[Array, Array], Array], y: Array) -> "Response | None":
+    def of(cls, logpdf: LogPdf, y: Array) -> "Response | None":
         """Integrate over the range of observations `y` and beyond. None if the tails are heavy."""
         truths, span = _truths(y), float(np.ptp(y)) or 1.0
         grid = truths[:, None] + 1e-5 * span * np.sinh(np.linspace(-17, 17, 700))
-        if (logpdf(grid[::8], truths[::8, None]) > IMPOSSIBLE).mean() < 0.02:  # A law of counts.
-            step = np.diff(np.unique(y)).min(initial=span)
+        step = np.diff(np.unique(y)).min(initial=span)
+        if _is_of_counts(logpdf, y[:64], step, grid[::8], truths[::8, None]):
             grid = y.min() + step * np.rint((grid - y.min()) / step)
         log_density = logpdf(grid, truths[:, None])
         masses = special.softmax(log_density + np.log(np.gradient(grid, axis=1) + 1e-300), axis=1)
         means = (masses * grid).sum(axis=1)
         deviations = np.sqrt((masses * (grid - means[:, None]) ** 2).sum(axis=1))
         usable = (log_density.max(axis=1) > IMPOSSIBLE) & (deviations > 0)
+        # A density that is held constant outside its range, as by max(x, 0), says nothing there.
+        nudged = logpdf(grid[:, ::25], truths[:, None] - 1e-3 * span)
+        usable &= (nudged != log_density[:, ::25]).any(axis=1)
         # Only where the mean rises can it be turned back into a true value.
         highest = np.maximum.accumulate(np.where(usable, means, -np.inf))
         usable &= means > np.r_[-np.inf, highest[:-1]] + 1e-4 * deviations
@@ -82,6 +87,13 @@ class Response:
         # A blur that shows nothing is no proof that there is no noise.
         least = 0.1 * np.median(self.deviations)
         return x + (y - near) / slope, np.square(np.maximum(deviation, least) / slope)
+
+
+def _is_of_counts(logpdf: LogPdf, y: Array, step: float, grid: Array, truths: Array) -> bool:
+    """Tell whether a law forbids the values between counts, or rounds them."""
+    x = np.full(1, np.quantile(y, 0.75) + step)
+    is_rounded = step == 1 and (logpdf(y + 0.25, x) == logpdf(y, x)).all()
+    return bool(is_rounded or (logpdf(grid, truths) > IMPOSSIBLE).mean() < 0.02)
 
 
 def _truths(y: Array) -> Array:

@@ -117,6 +117,7 @@ class Shapes(Prior):
 
     def context(self, evidence: Evidence) -> Array:
         """Give what the other pixels say of each one, in the form of `evidence.scores`."""
+        self._warn_of_guide(evidence)
         odds = against_the_rest(evidence)
         total = np.empty_like(odds)
         for plane, bias in zip(
