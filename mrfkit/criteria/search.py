@@ -45,11 +45,14 @@ class LeastRisk(Tuning):
         def risk(i: int) -> float:
             return grey_risk(lambda seen: run([stages[i]], solver, seen).state, problem)
 
-        best = edge = _downhill(risk, len(stages), len(stages) // 2)
+        edge = middle = len(stages) // 2
+        best = _downhill(risk, len(stages), middle)
         # Far too strong a prior may do all that it can, so that the risk is level. Look beyond.
-        while edge >= 3 and np.isclose(risk(edge - 3), risk(best), 1e-4, 0):
+        while best == middle and edge >= 3 and np.isclose(risk(edge - 3), risk(best), 1e-4, 0):
             edge -= 3
-        return Plan([stages[min(best, _downhill(risk, len(stages), edge), key=risk)]])
+        if edge < middle:
+            best = min(best, _downhill(risk, len(stages), edge), key=risk)
+        return Plan([stages[best]])
 
     def _for_labels(self, stage: Stage, solver: Solver, problem: Evidence) -> Plan:
         residuals = Residuals(problem)

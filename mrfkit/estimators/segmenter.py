@@ -32,7 +32,7 @@ from mrfkit.estimators.labelling import (
     correction_for,
     find_correction,
 )
-from mrfkit.likelihoods import Discriminative
+from mrfkit.likelihoods import Density, Discriminative
 from mrfkit.likelihoods.base import DataTerm
 from mrfkit.priors import Prior
 from mrfkit.solvers import Solver
@@ -317,7 +317,8 @@ class Segmenter(FieldEstimator):
         parts, evidence = for_evidence(parts, self._classes.evidence(sample))
         prior = parts.prior.fit(evidence, clean)
         # A prior that keeps thin strokes also measures their level better than EM under Potts did.
-        is_free = self.levels is None and not isinstance(self.likelihood_, Discriminative)
+        # Only a density is sure to be cheap enough to fit again.
+        is_free = self.levels is None and isinstance(self.likelihood_, Density)
         for _ in range(3 if is_free else 0):
             context = parts.solver.context(prior, evidence)
             levels = refine_levels(sample, self.likelihood_, self._classes.levels, context)
