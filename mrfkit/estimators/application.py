@@ -91,14 +91,20 @@ class Application:
     def solve(self, image: Image, settings: Settings) -> Array:
         image = settings.correct(image)
         problem = self.pose(image)
-        return self.result(image, problem, self.run(problem, settings).state, settings)
+        state = self.filled(image, problem, self.run(problem, settings).state, settings)
+        del problem  # It is as large as the result.
+        return self.result(image, state)
 
     def run(self, problem: Any, settings: Settings, criteria: Sequence[Criterion] = ()) -> Run:
         outcome = run(settings.plan.stages, self.solver, problem, criteria, verbose=self.verbose)
         _warn_if_exhausted(outcome, self.solver)
         return outcome
 
-    def result(self, image: Image, problem: Any, state: State, settings: Settings) -> Array:
+    def filled(self, image: Image, problem: Any, state: State, settings: Settings) -> State:
+        """Go on into the holes, if that is wanted and the run has not done so."""
+        return state
+
+    def result(self, image: Image, state: State) -> Array:
         """Turn the last state of a run into the output."""
         is_input = np.may_share_memory(state.estimate, image.values)
         result = state.estimate.astype(image.values.dtype, copy=is_input)

@@ -213,8 +213,10 @@ class FieldEstimator(ImageTransformer):
         reason = settings.plan.reason or outcome.reason
         self.n_iter_, self.stop_reason_ = outcome.n_iter, str(reason)
         self.converged_ = not isinstance(reason, Exhausted)
-        result = partial(application.result, image, problem, outcome.state, settings)
-        return {scene: result} if is_whole and not scene.is_lazy else {}
+        if scene.is_lazy or not is_whole:
+            return {}
+        state = application.filled(image, problem, outcome.state, settings)
+        return {scene: partial(application.result, image, state)}
 
     def _sample(self, images: Sequence[Image], side: int = 181, **wishes: bool) -> Image:
         return sample_of(images, self._sample_size, side, **wishes)

@@ -64,18 +64,14 @@ class Labelling(Application):
         """Solve a trial problem in silence."""
         return run(self.plan.stages, self.solver, evidence).state
 
-    def filled(self, image: Image, evidence: Evidence, state: State, settings: Settings) -> State:
-        """Label the holes too, if that is wanted."""
+    def filled(self, image: Image, problem: Evidence, state: State, settings: Settings) -> State:
         if not self.fills or image.valid.all() or not image.valid.any():
             return state
         # Holes start from the nearest label, since belief spreads only a pixel a sweep.
         start = State(state.estimate[nearest_valid(image.valid)])
-        return run(settings.plan.stages[-1:], self.solver, evidence.filling(), (), start).state
+        return run(settings.plan.stages[-1:], self.solver, problem.filling(), (), start).state
 
-    def result(self, image: Image, problem: Evidence, state: State, settings: Settings) -> Array:
-        return self.named(self.filled(image, problem, state, settings))
-
-    def named(self, state: State) -> Array:
+    def result(self, image: Image, state: State) -> Array:
         """Give each class's own label in place of its index."""
         names = np.append(np.asarray(self.output.classes), np.int8(-1))
         is_plain = np.array_equal(names[:-1], np.arange(len(names) - 1))
@@ -105,13 +101,16 @@ class Posterior(Labelling):
             settings, temperature=temperature(self.replay, evidence, self.replay(evidence))
         )
 
-    def result(self, image: Image, problem: Evidence, state: State, settings: Settings) -> Array:
-        heat = settings.temperature
+    def solve(self, image: Image, settings: Settings) -> Array:
+        image = settings.correct(image)
+        problem = self.pose(image)
+        state, heat = self.run(problem, settings).state, settings.temperature
         if heat is None:  # The image is its own sample.
             is_due = self.budget is not None and image.valid.any()
             heat = temperature(self.replay, problem, state) if is_due else 1.0
-        state = self.filled(image, problem, state, settings)
-        chances = np.moveaxis(state.probabilities(problem.n_classes), 0, -1)
+        state, count = self.filled(image, problem, state, settings), problem.n_classes
+        del problem  # It is as large as the result.
+        chances = np.moveaxis(state.probabilities(count), 0, -1)
         if heat != 1:
             chances = chances ** (1 / heat)
             chances /= np.maximum(chances.sum(axis=-1, keepdims=True), 1e-30)

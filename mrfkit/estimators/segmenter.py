@@ -209,12 +209,11 @@ class Segmenter(FieldEstimator):
             image = scene.read()
             settings = settle_now(scene, labelling, image)
             evidence = labelling.pose(settings.correct(image))
-            start = labelling.filled(
-                image, evidence, labelling.run(evidence, settings).state, settings
-            )
+            state = labelling.run(evidence, settings).state
+            start = labelling.filled(image, evidence, state, settings)
             evidence = evidence.filling() if self.fill_missing and image.valid.any() else evidence
-            draws = SAMPLER.draws(self.prior_, evidence, start)
-            chains.append(map(labelling.named, islice(draws, 0, n_samples * thinning, thinning)))
+            draws = islice(SAMPLER.draws(self.prior_, evidence, start), 0, None, thinning)
+            chains.append(map(partial(labelling.result, image), islice(draws, n_samples)))
         return [batch.pack(results, labelling.output) for results in zip(*chains, strict=True)]
 
     def energy(self, X: Any, labels: Any, *, pinned: Any = None, guide: Any = None) -> float:
