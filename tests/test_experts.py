@@ -120,15 +120,42 @@ def test_grey_saved_as_colour_is_restored_like_grey():
     )
 
 
+def tissue(depth, grain):
+    field = ndimage.gaussian_filter(noisy(np.zeros((depth, 40, 40)), 1), grain)
+    return 100 * np.tanh(field / field.std())
+
+
+def gain_as_a_volume(clean, **params):
+    """Give the decibels by which a volume is restored better than its slices alone."""
+    y, noise = noisy(clean, 30, 1), Gaussian(30)
+    whole = Restorer(likelihood=noise, axes="zyx", **params).fit_transform(y)
+    alone = Restorer(likelihood=noise, axes="nyx").fit_transform(y)
+    return 20 * np.log10(rmse(alone, clean) / rmse(whole, clean))
+
+
 @pytest.mark.parametrize("depth", [3, 24])
 def test_volumes_use_the_third_axis(depth):
-    clean = (
-        100 * np.tanh(30 * ndimage.gaussian_filter(noisy(np.zeros((24, 40, 40)), 1), 2.5))[:depth]
+    clean = tissue(24, 2.5)[:depth]
+    assert gain_as_a_volume(clean) > (1 if depth > 8 else 0.5)
+
+
+@pytest.mark.parametrize("step", [2, 4, 9])
+def test_thick_slices_do_no_worse_than_each_alone(step):
+    assert gain_as_a_volume(tissue(12 * step, 2.5)[::step]) > -0.05
+
+
+@pytest.mark.parametrize("spacing", [None, (0.1, 1, 1)])
+def test_a_steady_movie_gains_a_lot(spacing):
+    assert gain_as_a_volume(np.repeat(tissue(1, 1.5), 24, axis=0), spacing=spacing) > 7
+
+
+def test_spacing_says_which_axis_is_thick():
+    y = noisy(tissue(72, 2.5)[::6], 30, 1)
+    upright = Restorer(likelihood=Gaussian(30), axes="zyx", spacing=(6, 1, 1)).fit_transform(y)
+    lying = Restorer(likelihood=Gaussian(30), axes="zyx", spacing=(1, 1, 6)).fit_transform(
+        np.moveaxis(y, 0, 2)
     )
-    solid, sliced = (
-        rmse(Restorer(axes=a).fit_transform(noisy(clean, 30, 1)), clean) for a in ("zyx", "nyx")
-    )
-    assert solid < 0.89 * sliced
+    assert rmse(np.moveaxis(lying, 2, 0), upright) < 0.5
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 from mrfkit.core.component import Array
+from mrfkit.core.image import Image
 from mrfkit.core.lattice import Couplings
 from mrfkit.core.problem import Evidence
 from mrfkit.likelihoods import Density
@@ -50,7 +51,7 @@ class Denoiser(Protocol):
 class ColouredDenoiser(Protocol):
     """A `Denoiser` that can also use the noise's correlation between pixels and channels."""
 
-    def structure_of(self, values: Array, valid: Array, noise: Stabiliser) -> Any:
+    def structure_of(self, image: Image, noise: Stabiliser) -> Any:
         """Measure on a sample whatever must be the same in every tile."""
 
     def denoise_coloured(

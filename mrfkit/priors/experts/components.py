@@ -5,23 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfkit.core.component import Array
-from mrfkit.core.image import thin
+from mrfkit.core.image import Image, thin
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
-from mrfkit.priors.experts.planes import is_solid, restore_planes, restore_volume
+from mrfkit.priors.experts.planes import restore_planes, restorer_for
 from mrfkit.priors.experts.steps import Weights
+from mrfkit.priors.experts.volumes import Slices
 
 
 @dataclass(frozen=True)
 class Components:
-    """A `basis` of the channels, weakest first, and whether each component is a solid volume."""
+    """A `basis` of the channels, weakest first, and in a volume how alike each one's slices are."""
 
     basis: Array
-    solid: list[bool]
+    slices: list[Slices]
 
     @classmethod
-    def of(cls, values: Array, valid: Array, noise: Stabiliser) -> "Components":
+    def of(cls, image: Image, noise: Stabiliser) -> "Components":
+        values, valid = image.values, image.valid
         if values.shape[-1] == 1 and valid.ndim < 3:
-            return cls(np.eye(1), [False])
+            return cls(np.eye(1), [])
         channels, basis = noise.forward(values), np.eye(1)
         if len(channels) > 1:
             both = valid[..., 1:] & valid[..., :-1]
@@ -29,7 +31,8 @@ class Components:
             steps = np.clip(steps, -20, 20).astype(float)
             basis = np.linalg.eigh(steps.T @ steps)[1]
         _mix(channels, (basis / _deviations(basis, noise)).T)
-        return cls(basis, [is_solid(channel, valid) for channel in channels])
+        volumes = list(channels) if valid.ndim == 3 else []
+        return cls(basis, [Slices.of(v, valid, image.spacing, noise.correlation) for v in volumes])
 
     def restore(
         self,
@@ -46,8 +49,13 @@ class Components:
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
         # The strongest component comes last. In a plane, its edges guide the others.
         is_plane = stacks.shape[1] == 1
-        for c in [-1] if is_plane else range(len(stacks)):
-            stacks[c] = restore_volume(plain, stacks[c], lags, self.solid[c], stride)
+        restore = restorer_for(plain, stacks.shape[2:], lags, stride)
+        if is_plane:
+            stacks[-1] = restore(stacks[-1])
+        for c, slices in enumerate([] if is_plane else self.slices):
+            # `restore` was made for planes across the first axis, if those are mere signals.
+            is_cut = min(stacks.shape[1:]) > 1 or slices.axis == 0
+            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c], lags.size == 1)
         if is_plane and len(stacks) > 1:
             others = stacks[:-1, 0]
             guides = np.broadcast_to(stacks[-1], others.shape)

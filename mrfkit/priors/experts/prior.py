@@ -86,13 +86,13 @@ class Experts(Prior):
         if np.ndim(values) not in (2, 3, 4) or not np.isfinite(values).all():
             raise ValueError("values must be finite, with up to three axes and then the channels.")
         noise = Stabiliser.even(values, deviation)
-        components = Components.of(values, np.ones(values.shape[:-1], bool), noise)
+        components = Components.of(Image.of(values, (1.0,) * (values.ndim - 1)), noise)
         restored = components.restore(noise.forward(values), noise, 1, self._both(), STRIDE)
         return noise.backward(restored, np.result_type(values, np.float32))
 
     @closed_form_of("denoise")
-    def structure_of(self, values: Array, valid: Array, noise: Stabiliser) -> Components:
-        return Components.of(values, valid, noise)
+    def structure_of(self, image: Image, noise: Stabiliser) -> Components:
+        return Components.of(image, noise)
 
     @closed_form_of("denoise")
     def denoise_coloured(
