@@ -9,7 +9,7 @@ from segmentation import megabytes
 
 from mrfkit import Restorer
 from mrfkit.criteria import psnr, snr_improvement
-from mrfkit.likelihoods import Cauchy, Gaussian
+from mrfkit.likelihoods import Cauchy, Gaussian, Poisson, Rician, Speckle
 from mrfkit.priors import Pairwise
 
 
@@ -86,6 +86,59 @@ def volume(data):
         report(name, f"{ours:.2f}, {alone:.2f}", ours >= alone + 1)
 
 
+def slices(data):
+    """Stacks of 32 slices, σ = 20: dB over each slice alone, and over the best Gaussian blur"""
+    rock = tifffile.imread(data / "sandstone/berea.tif")[:256, :96, :96] > 0
+    rock, frame = ndimage.gaussian_filter(100.0 * rock, 0.5), grey(data / "set12/01.png")[32:128]
+    stacks = {f"sandstone, every {step}": rock[::step][:32] for step in (2, 4, 8)}
+    for name, speed in [("a steady movie", 0), ("a movie that pans 0.2 pixels", 0.2)]:
+        stacks[name] = np.stack(
+            [ndimage.shift(frame, (0, -speed * t))[:, 64:160] for t in range(32)]
+        )
+    widths = [(t, s, s) for t in (0, 0.5, 1, 2, 4, 8, 30) for s in (0, 0.3, 0.5, 0.7, 1, 1.4)]
+    for name, x in stacks.items():
+        y = noisy(x, 20)
+        ours, alone = (psnr(x, restore(y, axes=axes)) for axes in ("zyx", "nyx"))
+        blur = max(psnr(x, ndimage.gaussian_filter(y, width)) for width in widths)
+        report(name, f"{ours - alone:.2f}, {ours - blur:.2f}", ours >= max(alone - 0.01, blur + 1))
+
+
+def lee_and_box(y):
+    """Yield box filters of one-look power, and Lee's filters, of several sizes."""
+    for size in (3, 5, 7, 9, 11, 15):
+        mean = ndimage.uniform_filter(y, size)
+        variance = np.maximum(ndimage.uniform_filter(y**2, size) - mean**2, 1e-30)
+        yield from (mean, mean + np.clip((1 - mean**2 / variance) / 2, 0, 1) * (y - mean))
+
+
+def positive(data):
+    """Set12 01 to 07 under each law, told only the law: mean dB over the best filter, and bias"""
+    pictures = [grey(data / f"set12/0{i}.png") + 1 for i in range(1, 8)]
+    rng, widths = np.random.default_rng(0), (0.5, 0.7, 1, 1.4, 2, 2.8, 4, 5.6, 8)
+
+    def row(name, law, cases, filters, shown=np.asarray, target=0):
+        gains, totals = [], []
+        for x, y in cases:
+            result = restore(y, likelihood=law)
+            best = max(psnr(shown(x), shown(each)) for each in filters(y))
+            gains.append(psnr(shown(x), shown(result)) - best)
+            totals.append(result.sum() / x.sum() - 1)
+        report(name, f"{np.mean(gains):.2f}, {np.mean(totals):+.1%}", np.mean(gains) >= target)
+
+    def blurs(y):
+        return (ndimage.gaussian_filter(y / 1.0, width) for width in widths)
+
+    for rate in (0.1, 1, 10):
+        cases = [(x, rng.poisson(x)) for x in (rate * p / p.mean() for p in pictures)]
+        row(f"Poisson, {rate} a pixel", Poisson(), cases, blurs)
+    cases = [(p**2, rng.exponential(p**2)) for p in pictures]
+    row("one look, as amplitude", Speckle(), cases, lee_and_box, lambda v: np.sqrt(abs(v)), 1.5)
+    row("one look, as power", Speckle(), cases, lee_and_box, target=1.5)
+    signals = [p / p.mean() for p in pictures]
+    cases = [(x, np.hypot(rng.normal(x), rng.normal(0 * x))) for x in signals]
+    row("Rician, SNR 1", Rician(), cases, lambda y: (np.sqrt((b - 2).clip(0)) for b in blurs(y**2)))
+
+
 def middlebury(data):
     """The house of Szeliski et al. (2008): energy of the rounded result"""
     y, known = (
@@ -121,4 +174,7 @@ y = noisy(np.tile(x, (8, 8))[:4000, :6000], 25)"""
 
 
 if __name__ == "__main__":
-    main(__doc__, [standard_sets, macaws, clean, microscopy, volume, middlebury, cost])
+    main(
+        __doc__,
+        [standard_sets, macaws, clean, microscopy, volume, slices, positive, middlebury, cost],
+    )

@@ -4,7 +4,7 @@ from mrfkit.core.image import Image
 from mrfkit.core.problem import Evidence, Observation
 from mrfkit.core.state import State
 from mrfkit.likelihoods import Likelihood
-from mrfkit.likelihoods.approximations.kinds import approximate
+from mrfkit.likelihoods.approximations.kinds import approximate, observe
 from mrfkit.likelihoods.evidence import evidence_of
 
 __all__ = ["Evidence", "Image", "Observation", "State", "evidence_of", "observation_of"]
@@ -31,4 +31,4 @@ def observation_of(image: Image, likelihood: Likelihood) -> Observation:
     >>> observation_of(image, Gaussian(0.5)).deviation
     0.5
     """
-    return Observation(image, approximate(likelihood, image))
+    return observe(image, approximate(likelihood, image))

@@ -21,11 +21,19 @@ from sklearn.naive_bayes import GaussianNB
 
 from mrfkit import Restorer, Segmenter, likelihoods, priors, solvers
 from mrfkit.core.tiling import Tiling, with_halo
-from mrfkit.likelihoods import BinaryChannel, Classifier, Gaussian, Probabilities
+from mrfkit.likelihoods import (
+    BinaryChannel,
+    Classifier,
+    Gaussian,
+    Poisson,
+    Probabilities,
+    Rician,
+    Speckle,
+)
 from mrfkit.likelihoods.base import DataTerm
 from mrfkit.priors import Pairwise, Potts, Prior
 from mrfkit.solvers import ICM, Annealing, Gibbs, GraphCut, RecursiveFilter, Solver
-from tests.helpers import Poisson, Smooth, built_in, seeds
+from tests.helpers import Smooth, built_in, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -72,6 +80,10 @@ class Combination:
             return np.where(rng.random(truth.shape) < 0.03, LOW + HIGH - clean, clean)
         if self.likelihood is likelihoods.BernoulliLaplacian:
             return clean + rng.laplace(0, 3, truth.shape) * (rng.random(truth.shape) < 0.9)
+        if self.likelihood is Speckle:
+            return rng.gamma(25, clean / 25)
+        if self.likelihood is Rician:
+            return np.hypot(rng.normal(clean, 5), rng.normal(0, 5, truth.shape))
         y = rng.poisson(clean).astype(float) if self.likelihood is Poisson else rng.normal(clean, 5)
         return special.expit((y - 30) / 3) if self.likelihood is Probabilities else y
 
@@ -86,7 +98,7 @@ COMBINATIONS = [
     for prior, solver, likelihood in product(
         [*(kind for kind in built_in(priors, Prior) if kind is not priors.Ising), Smooth],
         built_in(solvers, Solver),
-        [*built_in(likelihoods, DataTerm), Poisson],
+        built_in(likelihoods, DataTerm),
     )
     if made(solver).serves(made(prior)) and prior.models in likelihood.describes
 ]
@@ -169,8 +181,9 @@ def test_tiles_agree_with_the_whole(parts, length, chunk, seed):
 @settings(max_examples=40)
 @given(any_combination, shapes, seeds, st.integers(-140, 140), st.floats(-50, 50))
 def test_a_change_of_units(parts, shape, seed, power, offset):
-    if not parts.has_levels or parts.likelihood is Poisson:  # These say what the units are.
-        power = offset = 0
+    # A classifier has units of its own, and a power has a zero.
+    power, offset = power * parts.has_levels, offset * parts.has_levels
+    offset *= parts.likelihood.least == -np.inf
     y, unit = parts.observe(picture(shape, seed), seed), 10.0**power
     plain, moved = parts.model().fit_transform(y), parts.model().fit_transform((y + offset) * unit)
     assert parts.gap(plain, moved if parts.is_labels else moved / unit - offset) <= 5e-3

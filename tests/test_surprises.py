@@ -131,7 +131,7 @@ def test_an_override_of_logpdf_wins(kind):
     if "labels" in kind.describes:
         assert error(Segmenter(Ising(0.6), shifted, levels=(0, 1)).fit_transform(y), TRUTH) < 0.02
     for prior in (Experts(), NSHP()) if "grey levels" in kind.describes else ():
-        assert abs(np.mean(Restorer(prior, shifted).fit_transform(y) - TRUTH)) < 0.1
+        assert abs(np.mean(Restorer(prior, shifted).fit_transform(y + 5) - TRUTH) - 5) < 0.1
 
 
 def test_an_override_of_a_sensor_serves_all_channels():

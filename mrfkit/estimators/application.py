@@ -53,6 +53,8 @@ class Application:
     #: From an overview and the shape of an image to its correction, unless that is known.
     find_correction: Callable[[Image, tuple[int, ...]], Correction] | None = None
     correct: Correction = unchanged
+    #: The least grey level that there can be.
+    least: float = -np.inf
 
     def knowing(self, correct: Correction) -> Self:
         """Return a copy for one image, whose correction has been found already."""
@@ -108,6 +110,8 @@ class Application:
         """Turn the last state of a run into the output."""
         is_input = np.may_share_memory(state.estimate, image.values)
         result = state.estimate.astype(image.values.dtype, copy=is_input)
+        if self.least > -np.inf:
+            np.maximum(result, self.least, out=result)
         if not (self.fills and image.valid.any()):
             result[~image.valid] = np.nan
         return result

@@ -15,7 +15,7 @@ from mrfkit.estimators.base import FieldEstimator
 from mrfkit.estimators.defaults import GREY_LEVELS, Parts
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.likelihoods import Likelihood
-from mrfkit.likelihoods.approximations.kinds import approximate
+from mrfkit.likelihoods.approximations.kinds import approximate, observe
 
 
 class Restorer(FieldEstimator):
@@ -110,7 +110,8 @@ class Restorer(FieldEstimator):
     @property
     def _pose(self) -> partial[Observation]:
         noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
-        return partial(Observation, approximation=noise, seed=seed, fills=fills)
+        return partial(observe, approximation=noise, seed=seed, fills=fills)
 
     def _application(self) -> Application:
-        return Application(pose=self._pose, output=Output(), **self._shared_fields())
+        least = self.likelihood_.least
+        return Application(pose=self._pose, output=Output(), least=least, **self._shared_fields())

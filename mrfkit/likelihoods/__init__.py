@@ -14,6 +14,7 @@ from mrfkit.likelihoods.densities import (
     StudentT,
 )
 from mrfkit.likelihoods.density import Density
+from mrfkit.likelihoods.positive import Poisson, Rician, Speckle
 from mrfkit.likelihoods.sensor.model import Sensor
 
 __all__ = [
@@ -29,7 +30,10 @@ __all__ = [
     "Laplacian",
     "Likelihood",
     "PearsonVII",
+    "Poisson",
     "Probabilities",
+    "Rician",
     "Sensor",
+    "Speckle",
     "StudentT",
 ]

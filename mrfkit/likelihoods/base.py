@@ -20,6 +20,8 @@ class DataTerm(Component, ABC):
     describes: ClassVar[tuple[str, ...]] = ("labels", "grey levels")
     #: Whether y − x is alike at every x, so that it still holds once shading is taken out.
     is_additive = False
+    #: The least true value that there can be.
+    least = -np.inf
     #: The classes' frequencies, if its scores already hold them.
     shares_: Array | None = None
 
@@ -78,4 +80,4 @@ class Likelihood(DataTerm):
 
     def fit_noise(self, image: Image) -> Self:
         """Estimate the unset parameters from an image of grey levels."""
-        return fitting.fit_to_plain_blocks(self, image) if self.unset() else self
+        return fitting.fit_to_plain_blocks(self, image) if self.guess(1.0) else self

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mrfkit.core.component import Array
+from mrfkit.core.image import Image
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 
 
@@ -27,6 +28,20 @@ class GaussianNoise(Protocol):
 
     def stabiliser(self, y: Array) -> Stabiliser:
         """Give the transform after which the noise has unit variance."""
+
+
+class Approximable(Protocol):
+    """A likelihood that knows better than numerical integration how to make its noise Gaussian."""
+
+    def approximation(self, sample: Image) -> Any:
+        """Give an `Approximation` for values like those in a sample."""
+
+
+class Restricted(Protocol):
+    """A likelihood under which some observations cannot occur."""
+
+    def check_values(self, y: Array) -> None:
+        """Raise ValueError if there is such a one."""
 
 
 class ClosedMStep(Protocol):

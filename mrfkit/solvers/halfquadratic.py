@@ -1,6 +1,7 @@
 """Inference under a prior that is known by its denoiser."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,15 @@ from mrfkit.core.state import State
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.priors.protocols import ColouredDenoiser, Denoiser
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.pyramid import binned, block_of, with_means_of
 
 # Whether each round is a draft.
-_ONCE, _INPAINTING, _SCORING = (False,), (False,) * 4, (True, True, False, False)
+_ONCE, _INPAINTING = (False,), (False,) * 4
+#: Coarser scales than an eighth would need too wide a halo.
+_MAX_DEPTH = 3
+# Over what width a scale's means are matched, in pixels of the next. The next scale's own fine
+# detail is less sure than the present one's, and the data are noisy over all but wide areas.
+_OF_ESTIMATE, _OF_DATA = 0.6, 4.0
 
 
 class HalfQuadratic(Solver):
@@ -36,6 +43,7 @@ class HalfQuadratic(Solver):
 
     needs = methods_of(Denoiser)
     tolerance = None
+    coarser_: list[Any] = []  # noqa: RUF012
 
     def fit(self, prior: Denoiser, problem: Observation) -> Self:
         valid, (values, noise, _) = problem.image.valid, problem.gaussian
@@ -44,23 +52,33 @@ class HalfQuadratic(Solver):
         contrast = max(float(noise.forward(some).std(axis=1).mean()) / 2, 1)
         structure = None
         if offers(prior, ColouredDenoiser):
-            structure = prior.structure_of(values, valid, noise)
+            structure = prior.structure_of(replace(problem.image, values=values), noise)
         means = some.mean(axis=0, dtype=float)
-        return self.replace(contrast_=contrast, means_=means, structure_=structure)
+        scales, block = [problem.approximation], block_of(valid.shape)
+        while len(scales) <= _MAX_DEPTH and (coarser := scales[-1].coarser(block)):
+            scales.append(coarser)
+        return self.replace(
+            contrast_=contrast, means_=means, structure_=structure, coarser_=scales[1:]
+        )
+
+    def halo(self, prior: Any, ndim: int) -> int:
+        return super().halo(prior, ndim) << len(self.coarser_)
 
     def iterate(
         self, prior: Denoiser, problem: Observation, start: State | None = None
     ) -> Iterator[State]:
+        yield State(problem.image.values)
+        if problem.image.valid.any():
+            yield from self._rounds(prior, problem, self.coarser_)
+
+    def _rounds(self, prior: Denoiser, problem: Observation, coarser: list[Any]) -> Iterator[State]:
         image, approximation = problem.image, problem.approximation
-        yield State(image.values)
-        if not image.valid.any():
-            return
         values, noise, estimate = problem.gaussian
         is_inpainting = problem.fills and not image.valid.all()
         if noise.is_noiseless and not is_inpainting:
             return
         is_scored = approximation.gains_from_scoring
-        rounds = _INPAINTING if is_inpainting else _SCORING if is_scored else _ONCE
+        rounds = _INPAINTING if is_inpainting else approximation.rounds if is_scored else _ONCE
         for done, is_draft in enumerate(rounds, 1):
             if done > 1 and is_scored:
                 values, noise, _ = approximation.around(image.values, estimate)
@@ -72,7 +90,21 @@ class HalfQuadratic(Solver):
             estimate = noise.backward(channels, values.dtype)
             if is_scored:
                 estimate = estimate.clip(image.values.min(), image.values.max())
-            yield State(estimate, 0.0 if done == len(rounds) else np.inf)
+            if done < len(rounds):
+                yield State(estimate)
+        if approximation.keeps_totals:
+            estimate = self._with_coarser_means(prior, problem, estimate, coarser)
+        yield State(estimate, 0.0)
+
+    def _with_coarser_means(
+        self, prior: Denoiser, problem: Observation, estimate: Array, coarser: list[Any]
+    ) -> Array:
+        """Take the low frequencies from the next scale, or after the last from the data."""
+        small = binned(problem.image, estimate)
+        if not coarser:
+            return with_means_of(estimate, small.values, _OF_DATA)
+        *_, last = self._rounds(prior, Observation(small, coarser[0], problem.seed), coarser[1:])
+        return with_means_of(estimate, last.estimate, _OF_ESTIMATE)
 
     def _denoised(
         self, prior: Any, channels: Array, noise: Stabiliser, deviation: float, is_draft: bool

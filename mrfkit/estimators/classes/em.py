@@ -1,7 +1,7 @@
 """Estimating the classes' levels and the noise, by EM under a Potts prior."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,11 @@ from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
 from mrfkit.core.statistics import neighbour_correlation
 from mrfkit.criteria import FixedIterations
+from mrfkit.estimators.classes.powers import fit_power_classes
 from mrfkit.estimators.classes.seeding import by_brightness, first_classes, least_gap
 from mrfkit.likelihoods import Clusters, Gaussian, Likelihood
 from mrfkit.likelihoods.evidence import evidence_of
-from mrfkit.likelihoods.forms import ClosedMStep
+from mrfkit.likelihoods.forms import Approximable, ClosedMStep
 from mrfkit.priors import Potts
 from mrfkit.solvers import ICE
 from mrfkit.solvers.loop import Stage, run
@@ -82,11 +83,15 @@ def fit_classes(
     """Estimate the likelihood's unset parameters, and the levels unless they are given.
 
     EM runs on `Clusters`, which is robust and has a closed M-step. Any other likelihood is then
-    fitted once, by maximum likelihood, given what each pixel's neighbours say of it.
+    fitted once, by maximum likelihood, given what each pixel's neighbours say of it. Counts
+    and speckle are too far from `Clusters` for that, and have an EM of their own.
     """
     y, move = image.pixels().astype(float), levels is None
     if move:
         _require_distinct(y, n_classes)
+    if offers(likelihood, Approximable):
+        law = cast(Likelihood, likelihood).fit_noise(image)
+        return law, fit_power_classes(image, law, n_classes) if levels is None else levels
     levels, nearest, is_hidden = first_classes(image, n_classes, levels)
     if move:  # The first guess saw outliers clipped and values blurred.
         levels = np.array(

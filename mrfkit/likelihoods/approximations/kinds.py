@@ -1,7 +1,7 @@
 """The approximations, from the closest to the most general, and which one a likelihood gets."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
@@ -10,13 +10,13 @@ from mrfkit.core.component import Array
 from mrfkit.core.contracts import offers
 from mrfkit.core.filters import median_of_nine, smooth_fill
 from mrfkit.core.image import Image
-from mrfkit.core.problem import Additive
+from mrfkit.core.problem import Additive, Observation
 from mrfkit.likelihoods.approximations import scoring
 from mrfkit.likelihoods.approximations.response import Response
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.density import Density
-from mrfkit.likelihoods.forms import GaussianNoise
+from mrfkit.likelihoods.forms import Approximable, GaussianNoise, Restricted
 
 
 class Gaussianised(NamedTuple):
@@ -39,17 +39,25 @@ class Approximation:
     response: Response | None = None
     #: Whether the noise is Gaussian as it is.
     is_exact: ClassVar[bool] = False
+    #: Whether an observation's mean is the true value and neither can be negative.
+    keeps_totals: ClassVar[bool] = False
+    #: For each round of `around`, whether a rough result will do.
+    rounds: ClassVar[tuple[bool, ...]] = (True, True, False, False)
 
     @property
     def gains_from_scoring(self) -> bool:
         """Whether rounds of `around` do better than `gaussian` alone."""
         return not self.is_exact and (self.response is None or self.response.is_peaked)
 
+    def coarser(self, block: tuple[int, int]) -> Self | None:
+        """Give the approximation for the means of such blocks, if those are worth restoring too."""
+        return None
+
     def additive(self, image: Image) -> Additive:
         """Restate the observations as the true image plus noise."""
         if self.response is None:
-            return Additive(*scoring.scored(self.likelihood, image.values, _blurred(image)))
-        return Additive(*self.response.linearised(image.values, _blurred(image)))
+            return Additive(*scoring.scored(self.likelihood, image.values, blurred(image)))
+        return Additive(*self.response.linearised(image.values, blurred(image)))
 
     def gaussian(self, image: Image) -> Gaussianised:
         """Restate the observations with Gaussian noise, given no estimate."""
@@ -74,7 +82,7 @@ class _Exact(Approximation):
     is_exact = True
 
     def additive(self, image: Image) -> Additive:
-        return Additive(image.values, self.likelihood.noise_variance(lambda: _blurred(image)))
+        return Additive(image.values, self.likelihood.noise_variance(lambda: blurred(image)))
 
     def gaussian(self, image: Image) -> Gaussianised:
         stabiliser = self.likelihood.stabiliser(image.values)
@@ -85,6 +93,9 @@ def approximate(likelihood: Likelihood, sample: Image) -> Approximation:
     """Give the approximation of a fitted likelihood, for values like those in a sample."""
     if offers(likelihood, GaussianNoise):
         return _Exact(likelihood)
+    if offers(likelihood, Approximable):
+        own: Approximation = likelihood.approximation(sample)
+        return own
     some = sample.some_pixels(2**12).ravel().astype(float)
     some = some[some <= some.min() + 1e3 * (np.quantile(some, 0.99) - some.min() + 1e-300)]
     is_density = isinstance(likelihood, Density) and likelihood.is_additive
@@ -92,6 +103,14 @@ def approximate(likelihood: Likelihood, sample: Image) -> Approximation:
     return kind(likelihood, Response.of(likelihood.finite_logpdf, some))
 
 
-def _blurred(image: Image) -> Array:
+def observe(image: Image, approximation: Approximation, **options: Any) -> Observation:
+    """Pose the problem of an image, unless its likelihood cannot have made it."""
+    if offers(approximation.likelihood, Restricted):
+        approximation.likelihood.check_values(image.values)
+    return Observation(image, approximation, **options)
+
+
+def blurred(image: Image) -> Array:
+    """Give a first idea of the true image, at which to look up the noise's variance."""
     filled = smooth_fill(image)
     return np.asarray(ndimage.gaussian_filter(filled, 1.5, axes=range(filled.ndim - 1)))

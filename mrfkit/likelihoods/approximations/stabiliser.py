@@ -65,6 +65,10 @@ class Stabiliser:
         steps = np.diff(knots) * 2 / (deviations[1:] + deviations[:-1])
         return knots, np.r_[0, np.cumsum(steps)] - steps.sum() / 2
 
+    def at(self, y: Array) -> Array:
+        """Transform values of the first channel that lie between the knots, in full precision."""
+        return np.asarray(np.interp(y, *self._table(0)))
+
     def forward(self, y: Array) -> Array:
         """Transform (..., n_channels) into float32 of shape (n_channels, ...)."""
         result = np.empty((y.shape[-1], *y.shape[:-1]), np.float32)
