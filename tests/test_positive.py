@@ -132,6 +132,27 @@ def test_classes_are_found_under_strong_noise(likelihood, draw, levels, bound):
     assert_allclose(model.levels_, levels, rtol=0.12, atol=0.02)
 
 
+@pytest.mark.parametrize(("likelihood", "draw"), [(Poisson(), counts), (Speckle(), speckled)])
+def test_a_point_target_takes_no_class(likelihood, draw):
+    y = draw(1 + 4 * TRUTH)
+    y[5, 100] = 10**7
+    assert error(Segmenter(likelihood=likelihood).fit_transform(y), TRUTH) < 0.02
+
+
+def test_holes_in_magnitudes_are_filled_without_bias():
+    y = magnitudes(np.full((96, 96), 1.5))
+    y[np.random.default_rng(1).random(y.shape) < 0.5] = np.nan
+    result = Restorer(likelihood=Rician(1), fill_missing=True).fit_transform(y)
+    assert result.mean() == pytest.approx(1.5, abs=0.08)
+
+
+@pytest.mark.parametrize("likelihood", [Poisson(), Speckle(), Rician()], ids=repr)
+@pytest.mark.parametrize("level", [0, 7])
+def test_a_blank_image_stays_as_it_is(likelihood, level):
+    result = Restorer(likelihood=likelihood).fit_transform(np.full((40, 40), level))
+    assert_allclose(result, level, atol=0.02)
+
+
 @both
 def test_the_value_of_a_count_is_read_from_the_data(kind):
     y = counts(1 + 3 * blobs())

@@ -140,6 +140,8 @@ class Speckle(_Positive):
         self.check_values(image.values)
         _refuse_decibels(image)
         is_seen = image.valid & (image.values > 0).all(axis=-1)
+        if not is_seen.any():
+            return self.replace(looks=self.looks or 1.0)
         logs = np.log(np.where(is_seen[..., None], image.values, np.nan))
         variance, correlation = variance_and_correlation(Image.of(logs, image.spacing))
         return self.replace(looks=self.looks or _looks_for(variance), correlation_=correlation)
@@ -195,8 +197,8 @@ def _rician_scale(law: Rician, image: Image) -> float:
     """Take the likeliest scale on the plainer blocks, unless their fine detail shows less."""
     blocks = small_blocks(image)
     blocks = blocks[np.ptp(blocks, axis=tuple(range(1, blocks.ndim))) > 0]
-    if not blocks.size:
-        raise ValueError("The image has no noise to estimate the scale from: give it.")
+    if not block_noise(blocks):  # An image without noise still needs a scale to divide by.
+        return 1e-4 * (float(image.values.max()) or 1.0)
     unit = float(np.median(blocks.max(axis=-1))) or float(blocks.max())
     blocks = blocks.reshape(len(blocks), *(1, *blocks.shape[1:])[-2:]) / unit
     # Slopes and edges show in the means of rows and columns, which hold little of the noise.
@@ -216,7 +218,7 @@ def _rician_scale(law: Rician, image: Image) -> float:
     # twentieth, where the noise is skewed.
     for _ in range(2):
         snr = np.maximum(np.square(blocks).mean(axis=(1, 2), keepdims=True) / scale**2 - 2, 0)
-        scale = min(scale, 1.05 * block_noise(blocks / np.sqrt(_rician_variance(snr)))) or scale
+        scale = min(scale, 1.05 * block_noise(blocks / np.sqrt(_rician_variance(snr))))
     return scale * unit
 
 

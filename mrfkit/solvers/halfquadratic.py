@@ -86,7 +86,12 @@ class HalfQuadratic(Solver):
                 values = np.where(image.valid[..., None], values, estimate)
             # Treating the noise as stronger at first carries edges into the holes.
             deviation = 1 if is_scored else self.contrast_ ** (1 - done / len(rounds))
-            channels = self._denoised(prior, noise.forward(values), noise, deviation, is_draft)
+            channels = noise.forward(values)
+            if done > 1 and noise.inverse is not None and not image.valid.all():
+                # An estimate is no observation: its bias has been taken out already.
+                (means, truths), holes = noise.inverse, ~image.valid
+                channels[:, holes] = np.interp(estimate[holes].T, truths, means)
+            channels = self._denoised(prior, channels, noise, deviation, is_draft)
             estimate = noise.backward(channels, values.dtype)
             if is_scored:
                 estimate = estimate.clip(image.values.min(), image.values.max())

@@ -18,11 +18,14 @@ from mrfkit.solvers.loop import Stage, run
 
 #: The start is from a blur that leaves noise of this share of the mean, which is near Gaussian.
 _LEFT = 0.25
+#: One look reaches so many times its mean once in 10¹⁰ pixels.
+_BRIGHTEST = 23
 _ROUNDS, _STRENGTH, _SWEEPS = 8, 6.0, 5
 
 
 def fit_power_classes(image: Image, law: Any, n_classes: int) -> Array:
     """Find the levels by EM under a Potts prior, for a fitted law whose mean is the true value."""
+    image = _without_point_targets(image)
     noise, y = law.approximation(image), image.pixels().astype(float)
     share = noise.variance(np.asarray(noise.mean)) / noise.mean**2 * noise.repetition
     evened = noise.stabiliser.forward(_blurred(image, share / _LEFT**2)).T
@@ -38,6 +41,15 @@ def fit_power_classes(image: Image, law: Any, n_classes: int) -> Array:
         stage = Stage(Potts(order=None).suited(_STRENGTH, evidence), FixedIterations(_SWEEPS))
         state = run([stage], ICE(), evidence, start=state).state
     return np.asarray(levels[by_brightness(levels)])
+
+
+def _without_point_targets(image: Image) -> Image:
+    """Dim lone pixels that are far brighter than their neighbours, or one would take a class."""
+    values, axes = image.values * image.valid[..., None], range(image.valid.ndim)
+    # A pixel on a line has two neighbours like it.
+    company = ndimage.rank_filter(values, -3 if len(axes) > 1 else -2, 3, axes=axes)
+    usual = np.median(values[values > 0])
+    return replace(image, values=np.minimum(image.values, _BRIGHTEST * (company + usual)))
 
 
 def _blurred(image: Image, count: float) -> Array:
