@@ -54,7 +54,7 @@ def in_tiles(scene: Scene, operation: Operation) -> Any:
 
     shared = dask.delayed(list)([_opaque(item) for item in (operation, settings, backdrop)])
     chunks, meta = (*tiling.chunks, (length,)), np.empty((0,) * (ndim + 1), dtype)
-    return da.map_blocks(tile, shared, *padded, chunks=chunks, meta=meta, token="mrfkit")
+    return da.map_blocks(tile, shared, *padded, chunks=chunks, meta=meta)
 
 
 def in_blocks(first: Scene, operation: Operation) -> Any:
@@ -79,9 +79,7 @@ def in_blocks(first: Scene, operation: Operation) -> Any:
         return done.reshape(*parts[0].shape[:-1], length)
 
     shape, meta = (*stacks[0].chunks[:-1], (length,)), np.empty((0,) * first.stack.ndim, dtype)
-    return da.map_blocks(
-        block, _opaque(operation), *stacks, chunks=shape, meta=meta, token="mrfkit"
-    )
+    return da.map_blocks(block, _opaque(operation), *stacks, chunks=shape, meta=meta)
 
 
 def _threads_each(n_tasks: int) -> int:
