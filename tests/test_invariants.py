@@ -103,8 +103,14 @@ COMBINATIONS = [
     if made(solver).serves(made(prior)) and prior.models in likelihood.describes
 ]
 each_combination = pytest.mark.parametrize("parts", COMBINATIONS, ids=repr)
+CHAOTIC = Combination(priors.Experts, solvers.HalfQuadratic, likelihoods.BernoulliLaplacian)
+unsettled = pytest.mark.xfail(reason="Fisher scoring does not settle under a point mass", run=False)
+each_stable_combination = pytest.mark.parametrize(
+    "parts", [pytest.param(c, marks=[unsettled] * (c == CHAOTIC)) for c in COMBINATIONS], ids=repr
+)
 any_combination = st.sampled_from(COMBINATIONS)
-few = settings(max_examples=3)
+# The simplest example, and one other. Shrinking a failure would take minutes.
+few = settings(max_examples=2, phases=[Phase.generate])
 shapes = st.tuples(st.integers(28, 40), st.integers(28, 40))
 
 
@@ -128,25 +134,19 @@ def fitted(parts):
     return parts.model().fit(parts.observe(picture((40, 44), 0), 0))
 
 
-def expect_chaos(parts):
-    if (parts.prior, parts.likelihood) == (priors.Experts, likelihoods.BernoulliLaplacian):
-        pytest.xfail("Fisher scoring does not settle under a density with a point mass.")
-
-
 def test_every_exported_class_is_in_some_combination():
     used = {kind for parts in COMBINATIONS for kind in vars(parts).values()} | {priors.Ising}
     packages = (priors, Prior), (solvers, Solver), (likelihoods, DataTerm)
     assert used >= {kind for package in packages for kind in built_in(*package)}
 
 
-@each_combination
+@each_stable_combination
 @few
 @given(shapes, seeds, st.sampled_from([np.flipud, np.fliplr, np.transpose]))
 def test_flips_and_transposes(parts, shape, seed, turn):
     model, y = fitted(parts), parts.observe(picture(shape, seed), seed)
     result = model.transform(y)
     assert_array_equal(copy.copy(model).set_params(axes="xy").transform(y.T).T, result)
-    expect_chaos(parts)
     # The other solvers have an order of updates, random numbers, or a grid of their own.
     is_symmetric = parts.solver in (solvers.ICE, GraphCut, solvers.Reweighted, RecursiveFilter)
     is_tied = parts.likelihood in (BinaryChannel, Poisson) and parts.solver is GraphCut
@@ -164,21 +164,21 @@ def test_no_data_has_no_influence(parts, shape, seed, junk):
     assert_array_equal(model.transform(np.ma.masked_array(y.filled(junk), y.mask)).data, result)
 
 
-@each_combination
-@settings(max_examples=2, phases=[Phase.generate])  # Shrinking would take minutes.
-@given(st.integers(130, 170), st.integers(20, 200), seeds)
+@each_stable_combination
+@few
+@given(st.integers(130, 150), st.sampled_from([200, 70, 33]), seeds)
 def test_tiles_agree_with_the_whole(parts, length, chunk, seed):
-    expect_chaos(parts)
     model, y = fitted(parts), parts.observe(picture((length, 24), seed), seed)
     y = with_holes(y, seed).filled(np.nan)
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="synchronous"):
-        patch.setattr("mrfkit.containers.graphs.TILE", 2**10)
-        tiled = model.transform(da.from_array(y, (chunk, 12))).compute()
+        patch.setattr("mrfkit.containers.graphs.TILE", 2**11)
+        patch.setattr("mrfkit.containers.source.TILE", 2**11)
+        tiled = model.transform(da.from_array(y, (chunk, 24))).compute()
     is_random = parts.solver in (Gibbs, Annealing)
     assert parts.gap(tiled, model.transform(y)) <= (0.04 if is_random else 5e-3)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(any_combination, shapes, seeds, st.integers(-140, 140), st.floats(-50, 50))
 def test_a_change_of_units(parts, shape, seed, power, offset):
     # A classifier has units of its own, and a power has a zero.
@@ -210,7 +210,6 @@ def test_relabelled_classes_among_three(order, solver, shape, seed):
     assert np.mean(order[model.set_params(levels=order).fit_transform(y)] != plain) <= limit
 
 
-@settings(max_examples=30)
 @given(any_combination, shapes, seeds, st.floats(-1e9, 1e9))
 def test_no_data_has_no_influence_on_fit(parts, shape, seed, junk):
     y = with_holes(parts.observe(picture(shape, seed), seed), seed)

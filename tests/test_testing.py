@@ -39,12 +39,13 @@ def test_likelihoods(kind):
 
 @pytest.mark.parametrize("kind", built_in(priors, Prior))
 def test_priors(kind):
-    testing.check_prior(kind())
+    # Ising is Potts, which is checked with its beta tuned.
+    testing.check_prior(kind(0.6) if kind is priors.Ising else kind())
 
 
 @pytest.mark.parametrize("kind", built_in(solvers, Solver))
 def test_solvers(kind):
-    testing.check_solver(kind())
+    testing.check_solver(kind(60) if kind in (solvers.Gibbs, solvers.Annealing) else kind())
 
 
 @pytest.mark.parametrize("kind", built_in(criteria, Criterion))

@@ -53,17 +53,18 @@ def check_prior(prior: Prior, solver: Solver | None = None) -> None:
     expect(solvers, prior, "must offer what some solver needs, such as couplings or denoise")
     if offers(prior, Denoiser):
         _check_denoiser(prior)
+    problem = _problem(prior.models)
+    if "beta" in prior.unset() and prior.has_energy:
+        untuned = prior.fit(problem)
+        weak, strong = (untuned.replace(beta=beta).couplings(problem).weights for beta in (1, 2))
+        expect(np.allclose(2 * weak, strong), prior, "must have weights in proportion to beta")
     for one in solvers:
         fitted = _check_pair(prior, one, prior).prior_
-    problem = _problem(prior.models)
     expect(not fitted.candidates(problem), prior, "must have no candidates once it is tuned")
     if fitted.has_energy:
         labels = TRUTH, np.random.default_rng(0).permuted(TRUTH), np.full(TRUTH.shape, -1)
         clean, speckled, empty = (fitted.cost(x, problem) for x in labels)
         expect(clean < speckled and empty == 0, prior, "must prefer a clean picture to speckle")
-    if "beta" in prior.unset() and fitted.has_energy:
-        weak, strong = (fitted.replace(beta=beta).couplings(problem).weights for beta in (1, 2))
-        expect(np.allclose(2 * weak, strong), prior, "must have weights in proportion to beta")
 
 
 def check_solver(solver: Solver, prior: Prior | None = None) -> None:
