@@ -40,7 +40,7 @@ def test_steps_are_the_documented_formulas():
     assert_allclose(steps.descend(TWO_STEPS, np.float32(y[None]), WHITE)[0], x, atol=1e-4)
 
 
-@pytest.mark.parametrize("part", ["matrices", "vectors", "pulls"])
+@pytest.mark.parametrize("part", ["matrices", "vectors", "step_sizes"])
 def test_gradient_matches_finite_differences(part):
     y, slope, tape = (
         *np.float32(noisy(np.stack([3.0 * blobs(24), np.zeros((24, 24))])[:, None], 1)),

@@ -80,6 +80,13 @@ def test_speckle_is_measured_and_removed(looks, width):
         assert result[inside].mean() == pytest.approx(y[inside].mean(), rel=0.03)
 
 
+@pytest.mark.parametrize("factor", [1e-4, 1e4])
+def test_speckle_is_removed_far_outside_the_range_of_the_fit(factor):
+    y = speckled(1 + 3 * blobs(), looks=20)
+    model = Restorer(likelihood=Speckle()).fit(y)
+    assert_allclose(model.transform(factor * y) / factor, model.transform(y), rtol=0.01)
+
+
 @pytest.mark.parametrize(("scale", "tolerance"), [(1, 0.05), (None, 0.12)])
 def test_magnitudes_are_unbiased_at_a_ratio_of_one(scale, tolerance):
     y = magnitudes(1 + 3 * TRUTH)

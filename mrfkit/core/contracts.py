@@ -14,8 +14,8 @@ def methods_of(protocol: type) -> tuple[str, ...]:
 
 
 def offers(thing: object, protocol: type[Contract]) -> TypeGuard[Contract]:
-    """Tell whether a thing has all that a protocol declares."""
-    return all(getattr(thing, name, None) is not None for name in methods_of(protocol))
+    """Tell whether a thing has all the methods that a protocol declares."""
+    return all(callable(getattr(thing, name, None)) for name in methods_of(protocol))
 
 
 def closed_form_of(*definitions: str) -> Callable[[Method], Method]:

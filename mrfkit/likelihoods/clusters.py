@@ -83,7 +83,7 @@ class Clusters(StudentT):
         return _student(distances, self.df or np.nan, self._rank(levels.shape[1])) - volumes
 
     @closed_form_of("logpdf", "standard_logpdf", "class_logpdf")
-    def m_step(
+    def step(
         self,
         y: Array,
         weights: Array,

@@ -47,7 +47,7 @@ class Restricted(Protocol):
 class ClosedMStep(Protocol):
     """A likelihood that EM can fit directly, as it does `Clusters`."""
 
-    def m_step(
+    def step(
         self,
         y: Array,
         weights: Array,

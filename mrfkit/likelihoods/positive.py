@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 from mrfkit.core.component import Array
 from mrfkit.core.contracts import closed_form_of
 from mrfkit.core.image import Image, thin
-from mrfkit.likelihoods.approximations.pooled import Counts, Looks
+from mrfkit.likelihoods.approximations.pooled import BEYOND, Counts, Looks
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.sensor.level import block_noise, small_blocks
 from mrfkit.likelihoods.sensor.variogram import variance_and_correlation
@@ -153,7 +153,7 @@ class Speckle(_Positive):
         floor = float(y.min(initial=top, where=y > 0)) / 2
         mean = float(y.mean(dtype=float)) or 1.0
         looks, lags = self._known("looks"), self.correlation_
-        return Looks(self, looks=looks, correlation=lags, mean=mean, floor=floor, top=1e3 * top)
+        return Looks(self, looks=looks, correlation=lags, mean=mean, floor=floor, top=BEYOND * top)
 
 
 class Rician(_Positive):

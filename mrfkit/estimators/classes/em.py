@@ -91,7 +91,8 @@ def fit_classes(
         _require_distinct(y, n_classes)
     if offers(likelihood, Approximable):
         law = cast(Likelihood, likelihood).fit_noise(image)
-        return law, fit_power_classes(image, law, n_classes) if levels is None else levels
+        if cast(Approximable, law).approximation(image).keeps_totals:
+            return law, fit_power_classes(image, law, n_classes) if levels is None else levels
     levels, nearest, is_hidden = first_classes(image, n_classes, levels)
     if move:  # The first guess saw outliers clipped and values blurred.
         levels = np.array(
@@ -121,7 +122,7 @@ def fit_classes(
         whiteness = max(1 - rho / _WHITE, 0)
         weights = posterior.probabilities(n_classes)[:, image.valid]
         before, scale = levels, model.width
-        model, levels = template.m_step(y, weights, levels, move, model, whiteness)
+        model, levels = template.step(y, weights, levels, move, model, whiteness)
         if (
             np.abs(levels - before).max() < 0.01 * least_gap(levels)
             and abs(model.width / scale - 1) < 0.02
@@ -165,7 +166,7 @@ def _robust_start(
     """Take a first M-step on residuals that are clipped, so that outliers do not set the scale."""
     expected = weights.T @ levels
     limit = 3 * np.quantile(np.abs(y - expected), 0.8, axis=0) + np.ptp(levels, axis=0)
-    return template.m_step(
+    return template.step(
         expected + np.clip(y - expected, -limit, limit), weights, levels, move, None, 0.0
     )
 

@@ -21,6 +21,8 @@ from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 
 #: At this ratio of a typical mean to its deviation, coarser scales have nothing more to add.
 _ENOUGH = 4
+#: Other tiles and images may go beyond a sample's range, by up to this factor.
+BEYOND = 1e6
 #: The ratio between a stabiliser's knots. A line between two is within 0.1% of a logarithm.
 _RATIO = 1.07
 
@@ -81,7 +83,7 @@ class Counts(Pooled):
 
     @cached_property
     def stabiliser(self) -> Stabiliser:
-        counts = np.r_[np.arange(16), _geometric(16, max(self.top / self.gain, 1e3))]
+        counts = np.r_[np.arange(16), _geometric(16, max(self.top / self.gain, 1e6))]
         noise = Stabiliser(self.gain * counts[None], self.gain * np.sqrt(counts + 3 / 8)[None])
         low, high, outcomes = np.r_[0, _geometric(1e-3, 90)], counts[counts > 100], np.arange(200)
         means = np.r_[
@@ -97,7 +99,7 @@ class Looks(Pooled):
     """Gamma noise, through the logarithm. A second round makes it exactly Gaussian."""
 
     looks: float
-    #: What a smaller value counts as, since zero has no logarithm.
+    #: What zero counts as, since it has no logarithm.
     floor: float
     rounds = (True, False)
     gains_from_scoring = True
@@ -118,7 +120,7 @@ class Looks(Pooled):
         # A denoiser takes what is left of the skew for detail, unless it is told of a little more
         # noise. A tenth more is best for one look, in simulations on the Kodak pictures.
         deviation *= 1 + 0.1 / max(self.looks, 1)
-        knots = _geometric(self.floor, self.top)
+        knots = _geometric(self.floor / BEYOND, self.top)
         noise = Stabiliser(knots[None], deviation * knots[None], self.correlation)
         return replace(noise, inverse=(noise.at(knots) + mean / deviation, knots))
 
@@ -127,6 +129,12 @@ class Looks(Pooled):
         deviation = np.sqrt(special.polygamma(1, self.looks))
         return self._logarithm(deviation, special.digamma(self.looks) - np.log(self.looks))
 
+    def _positive(self, y: Array) -> Array:
+        return np.where(y > 0, y, self.floor)
+
+    def gaussian(self, image: Image) -> Gaussianised:
+        return super().gaussian(replace(image, values=self._positive(image.values)))
+
     def around(self, y: Array, estimate: Array) -> Gaussianised:
         """Replace each ratio to the estimate by its normal score, which tells more than its log."""
         scores = np.linspace(-6, 6, 241)
@@ -134,8 +142,8 @@ class Looks(Pooled):
         # How fast the mean score rises with the logarithm of the truth.
         slope = special.softmax(-(scores**2) / 2) @ (scores * self.looks * (ratios - 1))
         # The logarithm's long tail leaves lone dark pixels in a first estimate.
-        estimate = np.maximum(np.maximum(estimate, median_of_nine(estimate)), self.floor)
-        log_ratio = np.log(np.maximum(y, self.floor) / estimate)
+        estimate = self._positive(np.maximum(estimate, median_of_nine(estimate)))
+        log_ratio = np.log(self._positive(y) / estimate)
         # Where the estimate is far off, a pixel must not be carried far past its own value.
         logs, margin = np.log(ratios + 1e-300), 1.5 / np.sqrt(self.looks)
         added = np.minimum(scores / slope - logs, np.maximum(-logs, 0) + margin)

@@ -32,12 +32,12 @@ class Weights:
 
     matrices: Array
     vectors: Array
-    pulls: Array
+    step_sizes: Array
     dilations: Array
 
     @property
     def learned(self) -> tuple[Array, Array, Array]:
-        return self.matrices, self.vectors, self.pulls
+        return self.matrices, self.vectors, self.step_sizes
 
     def sensitivities(self, correlation: Array) -> Array:
         """Give 1 / each filter's gain on noise of this autocorrelation, relative to white noise."""
@@ -124,7 +124,7 @@ def gradient(
     hints: Array | None = None,
 ) -> list[Array]:
     """Carry the `slope` of a loss in the result of `descend` back to the learned weights."""
-    matrices, vectors, pulls = (np.zeros_like(part) for part in weights.learned)
+    matrices, vectors, step_sizes = (np.zeros_like(part) for part in weights.learned)
     d_state = np.zeros_like(tape[0][4])
     for t in reversed(range(len(tape))):
         (A, W, U, V, B, *_), (x, cliques, responses, strengths, state, gates, pushes) = (
@@ -145,8 +145,8 @@ def gradient(
         if t:
             matrices[t, 2], d_state = tape[t - 1][4].T @ d_state, d_state @ U.T
             slope = _spread(slope.copy(), d_responses @ A.T, rows, columns)
-            pulls[t], slope = np.sum(slope * (y - x)), (1 - weights.pulls[t]) * slope
-    return [matrices, vectors, pulls]
+            step_sizes[t], slope = np.sum(slope * (y - x)), (1 - weights.step_sizes[t]) * slope
+    return [matrices, vectors, step_sizes]
 
 
 @kernel

@@ -8,6 +8,8 @@ from mrfkit.core.atomic import Checked, Drafts
 from mrfkit.priors.experts.steps import WIDTH, Weights
 
 VERSION = 1
+#: The names in the file of the fields of `Weights`.
+_KEYS = ("matrices", "vectors", "pulls", "dilations")
 _MAX_STEPS, _MAX_BYTES = 64, 2**23
 
 
@@ -15,7 +17,8 @@ def save(weights: Weights, path: Path) -> None:
     """Write the file whole or not at all."""
     # Given a name and not a file, NumPy would add a suffix to it.
     with Drafts() as drafts, Checked(drafts.of(path)) as file:
-        np.savez(file, mrfkit_experts_version=VERSION, **vars(weights))
+        arrays = dict(zip(_KEYS, vars(weights).values(), strict=True))
+        np.savez(file, mrfkit_experts_version=VERSION, **arrays)
 
 
 def load(path: Path, guided: bool = False) -> Weights:
@@ -26,11 +29,11 @@ def load(path: Path, guided: bool = False) -> Weights:
             if version <= VERSION:
                 if sum(entry.file_size for entry in archive.zip.infolist()) > _MAX_BYTES:
                     raise ValueError("it is too large")
-                matrices, vectors, pulls = (
-                    archive[name].astype(np.float32) for name in ("matrices", "vectors", "pulls")
+                matrices, vectors, step_sizes = (
+                    archive[name].astype(np.float32) for name in _KEYS[:3]
                 )
                 return _checked(
-                    Weights(matrices, vectors, pulls, archive["dilations"].astype(int)), guided
+                    Weights(matrices, vectors, step_sizes, archive["dilations"].astype(int)), guided
                 )
         except Exception as error:  # Archives fail in all manner of ways when they are damaged.
             raise ValueError(
@@ -42,7 +45,7 @@ def load(path: Path, guided: bool = False) -> Weights:
 
 
 def _checked(weights: Weights, guided: bool) -> Weights:
-    count = len(weights.pulls)
+    count = len(weights.step_sizes)
     shapes = [(count, 5 + guided, WIDTH, WIDTH), (count, 2, WIDTH), (count,), (count,)]
     if not 0 < count <= _MAX_STEPS or [part.shape for part in vars(weights).values()] != shapes:
         raise ValueError("its arrays have the wrong shapes")

@@ -20,9 +20,11 @@ def untrained(dilations: Sequence[int]) -> Weights:
     matrices += 0.005 * rng.standard_normal(matrices.shape)
     vectors = np.zeros((count, 2, WIDTH))
     vectors[:, 1], vectors[0, 1] = -0.2, 1.6
-    pulls = np.full(count, 0.1, np.float32)
+    step_sizes = np.full(count, 0.1, np.float32)
     return _centred(
-        Weights(matrices.astype(np.float32), vectors.astype(np.float32), pulls, np.array(dilations))
+        Weights(
+            matrices.astype(np.float32), vectors.astype(np.float32), step_sizes, np.array(dilations)
+        )
     )
 
 
@@ -111,7 +113,7 @@ def train(
         weights,
         matrices=weights.matrices.copy(),
         vectors=weights.vectors.copy(),
-        pulls=weights.pulls.copy(),
+        step_sizes=weights.step_sizes.copy(),
     )
     momenta, powers = ([np.zeros_like(part) for part in weights.learned] for _ in range(2))
     for step in range(n_steps):
