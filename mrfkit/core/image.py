@@ -16,14 +16,14 @@ class Image:
 
     Attributes
     ----------
-    values : ndarray of shape (*shape, n_channels)
+    values : ndarray of shape (..., n_channels)
         Finite floats in the user's units. They may be the user's own memory: never write to them.
-    valid : ndarray of bool, of shape `shape`
+    valid : ndarray of bool, with the axes of space
         False where there is no data. The values there mean nothing.
     spacing : tuple of float
         The size of a pixel along each axis.
     extras : dict of ndarray
-        Floats of shape (*shape, n) that go with the image, by name, with NaN for no data.
+        Floats of shape (..., n) that go with the image, by name, with NaN for no data.
     origin : tuple of int
         Where its first pixel lies, if it is a window of a larger image.
     """
