@@ -408,3 +408,25 @@ def test_a_folder_is_not_replaced_by_a_file_nor_read_because_a_star_caught_it(fo
     with pytest.raises(IsADirectoryError):
         Experts().save("out")
     assert [path.name for path in (folder / "out").iterdir()] == ["in.png"]
+
+
+UNCLOSED = """
+import resource, sys
+from pathlib import Path
+from mrfkit.files.netcdf.reading import opened
+
+try:
+    with opened(Path("full.nc"), "w", format=sys.argv[1]) as file:
+        file.createDimension("x", 9999)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (999, resource.RLIM_INFINITY))
+        file.createVariable("t", "f8", "x")[:] = 1
+except (OSError, RuntimeError):
+    print(file.isopen())
+"""
+
+
+@posix
+@pytest.mark.parametrize("version", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_a_netcdf_that_cannot_be_closed_is_not_left_to_the_garbage_collector(version):
+    result = subprocess.run([sys.executable, "-c", UNCLOSED, version], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "False\n")

@@ -37,9 +37,9 @@ def opened(path: Path, mode: Any = "r", heard: Any = None, **options: Any) -> It
             with file:
                 yield raw(file)
         finally:
-            # If closing fails, as on a full disk, netCDF4 would close again later, and crash.
-            if _is_classic(file):
-                vars(netCDF4.Dataset)["_isopen"].__set__(file, 0)
+            # If closing fails, as on a full disk, the garbage collector would close again: in any
+            # thread, without the lock, and so with a crash.
+            vars(netCDF4.Dataset)["_isopen"].__set__(file, 0)
 
 
 def raw(node: Any) -> Any:
