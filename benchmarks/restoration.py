@@ -61,12 +61,55 @@ def clean(data):
         report(folder, figures, min(scores) > 40)
 
 
-def microscopy(data):
-    """Real noise: PSNR in dB (BM3D 28.5, tuned total variation 33.7)"""
-    paths = sorted(data.glob("microscopy/noisy/*.png"))
-    scores = [psnr(grey(data / "microscopy/reference" / p.name), restore(grey(p))) for p in paths]
-    report("each", " ".join(f"{score:.2f}" for score in scores))
-    report("mean", f"{np.mean(scores):.2f}", np.mean(scores) >= 34.2)
+def pairs(folder):
+    for path in sorted(folder.glob("*.input.*")):
+        (truth,) = folder.glob(path.name.split(".input.")[0] + ".truth.*")
+        yield tuple(np.asarray(Image.open(p), dtype=float) for p in (truth, path))
+
+
+def real(data):
+    """Real noise: mean PSNR in dB, a blur's, and how often that is half a decibel better"""
+    for name, axes, width, target in (
+        ("camera", "yxc", 0.7, 38.8),
+        ("fluorescence", "yx", 1.4, 34.9),
+    ):
+        ours, blur = np.transpose(
+            [
+                [
+                    psnr(x, restore(y, axes=axes)),
+                    psnr(x, ndimage.gaussian_filter(y, width, axes=(0, 1))),
+                ]
+                for x, y in pairs(data / "real" / name)
+            ]
+        )
+        figures = (
+            f"{ours.mean():.2f}, {blur.mean():.2f}; {np.sum(ours < blur - 0.5)} of {len(ours)}"
+        )
+        report(name, figures, ours.mean() >= target)
+
+
+def textures(data):
+    """Dense textures: dB against `Gaussian(σ)` at σ = 10 and 25, and the PSNR without noise"""
+    from skimage.data import brick, grass, gravel
+
+    def field(*shape):
+        values = ndimage.gaussian_filter(noisy(np.zeros(shape), 1, 1), 2)
+        return values / values.std()
+
+    rock = tifffile.imread(data / "sandstone/berea.tif")[100] > 0
+    cases = {each.__name__: each() / 1.0 for each in (brick, grass, gravel)} | {
+        "sandstone": 60 + ndimage.gaussian_filter(120.0 * rock, 0.7),
+        "a Gaussian field": 128 + 35 * field(256, 256),
+        "a volume of three tissues": 60 + 65.0 * np.digitize(field(48, 64, 64), [-0.6, 0.4]),
+    }
+    for name, x in cases.items():
+        axes, gaps = "zyx"[-x.ndim :], []
+        for sigma in (10, 25):
+            laws = (None, Gaussian(sigma))
+            found, told = (psnr(x, restore(noisy(x, sigma), axes=axes, likelihood=n)) for n in laws)
+            gaps.append(found - told)
+        kept = psnr(x, restore(x, axes=axes))
+        report(name, f"{gaps[0]:+.2f}, {gaps[1]:+.2f}; {kept:.1f}", min(gaps) > -0.5 and kept > 40)
 
 
 def volume(data):
@@ -166,15 +209,20 @@ def cost(data):
             lambda y=y: restore(y), lambda y=y: bm3d.bm3d(y / 255, 25 / 255), repeats=2
         )
         report(name, f"{ours:.2f} s, peer {peer:.2f} s: {peer / ours:.1f}×", peer >= 10 * ours)
+    _, y = next(pairs(data / "real/camera"))
+    ours, peer = seconds(
+        lambda: restore(y, axes="yxc"), lambda: bm3d.bm3d_rgb(y / 255, 11 / 255), repeats=2
+    )
+    report("camera", f"{ours:.2f} s, peer {peer:.2f} s: {peer / ours:.1f}×", peer >= 10 * ours)
     setup = f"""from mrfkit import Restorer
 x = grey({str(data.resolve() / "figures/macaws.png")!r})
 y = noisy(np.tile(x, (8, 8))[:4000, :6000], 25)"""
     peak = megabytes(setup, "Restorer().fit_transform(y)")[0]
-    report("24 megapixels in float64", f"{peak:.0f} MB", peak < 1500)
+    report("24 megapixels in float64", f"{peak:.0f} MB", peak < 1000)
 
 
 if __name__ == "__main__":
     main(
         __doc__,
-        [standard_sets, macaws, clean, microscopy, volume, slices, positive, middlebury, cost],
+        [standard_sets, macaws, clean, real, textures, volume, slices, positive, middlebury, cost],
     )

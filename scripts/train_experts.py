@@ -1,62 +1,134 @@
-"""Train the weights that `Experts` ships with, on a folder of clean colour photographs.
+"""Train the weights that `Experts` ships with: plain and guided, for white and coloured noise.
 
-python scripts/train_experts.py KODAK mrfkit/priors/experts/photographs.npz
-python scripts/train_experts.py KODAK mrfkit/priors/experts/colours.npz --steps 7000 \\
-    --guided-by mrfkit/priors/experts/photographs.npz
+python scripts/train_experts.py KODAK mrfkit/priors/experts
 """
 
-import argparse
-from pathlib import Path
+from functools import partial
 
+import jax
+import learning
 import numpy as np
-from PIL import Image
-from scipy import fft
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
+from jax import numpy as jnp
+from simulation import restorations, scenes
+from simulation.restorations import DILATIONS
 
-from mrfkit.core.threads import threads
-from mrfkit.priors.experts import storage
-from mrfkit.priors.experts.training import train, untrained, with_guide
+from mrfkit.priors.experts import steps, storage
+from mrfkit.priors.experts.steps import WIDTH, Weights
 
-DILATIONS = (1, 1, 3, 1, 3, 1, 1, 1)
-
-
-def sizes_of(path):
-    photo = Image.open(path).convert("RGB")
-    for shrink in (1, 1.2, 1.5, 2):
-        size = round(photo.width / shrink), round(photo.height / shrink)
-        yield photo.resize(size, Image.Resampling.BICUBIC)
+NAMES, CROP, HALF = ("photographs", "colours"), 96, jnp.bfloat16
+#: Where each pixel of each clique lies in a crop, at each dilation.
+CLIQUES = {
+    dilation: (CROP * rows[:, None, :, None] + columns[:, None]).reshape(-1, WIDTH).astype(np.int32)
+    for dilation in DILATIONS
+    for rows, columns in [steps.places((CROP, CROP), dilation)]
+}
 
 
-def greys(path):
-    """Give a photograph's brightness at four sizes, and one of its colour differences."""
-    for small in sizes_of(path):
-        yield np.asarray(small.convert("L"), np.float32)[..., None]
-    yield np.asarray(small, np.float32) @ np.float32([[1.5], [0], [-1.5]])
+def untrained(rng, is_guided):
+    """Start from shrinking the cosine transform of each clique."""
+    count, same, cosines = len(DILATIONS), np.eye(WIDTH), steps.cosines()
+    matrices = [cosines, same, 0 * same, -2 * same, cosines.T] + [0 * same] * is_guided
+    matrices = rng.normal(np.tile(matrices, (count, 1, 1, 1)), 0.005)
+    vectors = np.zeros((count, 2, WIDTH))
+    vectors[:, 1], vectors[0, 1] = -0.2, 1.6
+    return matrices, vectors, np.full(count, 0.1)
 
 
-def colours(path):
-    """Pair a photograph's brightness with each colour difference, at times more saturated."""
-    for small, saturation in zip(sizes_of(path), (1.5, 1, 3, 1), strict=True):
-        opponents = fft.dct(np.asarray(small, np.float32), norm="ortho")
-        for k in (1, 2):
-            yield opponents[..., [0, k]] * np.float32([1, saturation])
+def centred(matrices):
+    """Keep the filters blind to a constant, so that an image's zero cannot matter."""
+    matrices = matrices.at[:, 0].add(-matrices[:, 0].mean(axis=1, keepdims=True))
+    return matrices.at[:, 4].add(-matrices[:, 4].mean(axis=2, keepdims=True))
+
+
+def cut(planes, dilation):
+    cliques = planes[:, CLIQUES[dilation]]
+    return (cliques - cliques.mean(axis=-1, keepdims=True)).astype(HALF)
+
+
+def strengths(responses):
+    return (2 * abs(responses) / (abs(responses) + steps.KNEE)).astype(HALF)
+
+
+def descend(network, y, shares, covariances, hints=None):
+    """Do what `steps.descend` does to flattened crops, with a blend of weights for each."""
+    white, change = ((centred(matrices), *rest) for matrices, *rest in network)
+    x, state = y, None
+    for t, dilation in enumerate(DILATIONS):
+        matrices, vectors, mu = (
+            a[t] + shares.reshape(-1, *[1] * a[t].ndim) * b[t]
+            for a, b in zip(white, change, strict=True)
+        )
+        filters, covariance = matrices[:, 0], covariances[:, sorted(CLIQUES).index(dilation)]
+        gains = (filters * (covariance @ filters)).sum(axis=1) / (filters**2).sum(axis=1)
+        A, W, U, V, B, *G = matrices.astype(HALF).swapaxes(0, 1)
+        z = x + mu[:, None] * (y - x)
+        responses = cut(z, dilation) @ A
+        felt = responses * jnp.maximum(gains, 0.01)[:, None] ** -0.5
+        state = strengths(felt) @ W + (state @ U if t else 0) + (hints @ G[0] if G else 0)
+        state = jax.nn.relu(state + vectors[:, :1]).astype(HALF)
+        gates = jax.nn.sigmoid(steps.SHARPNESS * (state @ V + vectors[:, 1:]))
+        pushes = (gates * responses / (1 + (felt * steps.TAIL) ** 2)).astype(HALF)
+        x = z.at[:, CLIQUES[dilation]].add(-steps.SHARE * (pushes @ B).astype(np.float32))
+    return x
+
+
+def cropped(planes, key):
+    """Cut, mirror and negate the planes of an example at random."""
+    corner, turns = jax.random.split(key)
+    top, left = jax.random.randint(corner, (2,), 0, scenes.SIDE - CROP + 1)
+    crop = jax.lax.dynamic_slice(planes, (0, 0, top, left), (2, 2, CROP, CROP)).astype(np.float32)
+    is_turned, is_negated = jax.random.bernoulli(turns, np.array([0.5, 0.2]))
+    crop = crop.reshape(2, 2, -1)
+    return jnp.where(is_turned, crop[..., ::-1], crop) * (1 - 2 * is_negated)
+
+
+def loss(networks, examples, key):
+    planes, peaks, covariances = (examples[name] for name in ("planes", "peaks", "covariances"))
+    crops = jax.vmap(cropped)(planes, jax.random.split(key, len(planes)))
+    hints, parts = None, []
+    # The guided weights matter less, and see only half of the batch.
+    for c, count in enumerate((len(crops), len(crops) // 2)):
+        (x, y), peak = crops[:count, c].swapaxes(0, 1), peaks[:count, c]
+        restored = descend(networks[c], y, 1 - 1 / peak, covariances[:count, c], hints)
+        # Flat crops can be restored almost perfectly, and must not outweigh the rest.
+        parts.append(jnp.log(peak * jnp.square(restored - x).mean(axis=1) + 0.1).mean())
+        guides = jax.lax.stop_gradient(restored[: count // 2])
+        hints = strengths(steps.HINTED * (cut(guides, 1) @ steps.cosines()))
+    return sum(parts), jnp.stack(parts)
+
+
+def start_from(folder, rng):
+    """Give each network's weights for white noise, and their change with coloured noise."""
+    networks = []
+    for is_guided, name in enumerate(NAMES):
+        white = coloured = untrained(rng, is_guided)
+        if folder:
+            load = partial(storage.load, guided=is_guided)
+            white, coloured = (
+                load(folder / f"{name}{end}.npz").learned for end in ("", "_coloured")
+            )
+        networks.append((white, jax.tree.map(np.subtract, coloured, white)))
+    return jax.tree.map(np.float32, networks)
+
+
+def save(networks, folder):
+    for name, (white, change) in zip(NAMES, networks, strict=True):
+        for end, (matrices, *rest) in (
+            ("", white),
+            ("_coloured", jax.tree.map(np.add, white, change)),
+        ):
+            weights = Weights(
+                np.asarray(centred(jnp.asarray(matrices))), *rest, np.array(DILATIONS)
+            )
+            storage.save(weights, folder / f"{name}{end}.npz")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photographs", type=Path, help="a folder of PNG files")
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--steps", type=int, default=20000)
-    parser.add_argument("--guided-by", type=Path, help="train for colour, from these weights")
-    arguments = parser.parse_args()
-    leader = arguments.guided_by and storage.load(arguments.guided_by)
-    start, planes_of = (with_guide(leader), colours) if leader else (untrained(DILATIONS), greys)
-    planes = [
-        plane for path in sorted(arguments.photographs.glob("*.png")) for plane in planes_of(path)
-    ]
-    with threadpool_limits(1), threads(None):
-        steps = train(start, planes, (4, 80), arguments.steps, rate=0.008, leader=leader)
-        for done, (_, weights) in enumerate(tqdm(steps, total=arguments.steps, mininterval=10), 1):
-            if done % 500 == 0 or done == arguments.steps:
-                storage.save(weights, arguments.output)
+    arguments = learning.options(__doc__)
+    pool, chunks = learning.simulated(restorations.examples, 96, arguments)
+    start = start_from(arguments.start, np.random.default_rng(arguments.seed))
+    is_matrix = jax.tree.map(lambda array: array.ndim == 4, start)
+    settings = {"batch": 48, "reuse": 24, "memory": 300, "decay": 0.005}
+    with pool:
+        for networks in learning.learn(loss, start, is_matrix, chunks, arguments, **settings):
+            save(networks, arguments.output)

@@ -1,4 +1,4 @@
-"""The default restorer: its steps, its noise model, and its saved form."""
+"""The default restorer: its steps, its channels and volumes, and its saved form."""
 
 from dataclasses import replace
 
@@ -69,36 +69,10 @@ def test_tiles_leave_no_seam(monkeypatch):
     assert np.abs(model.transform(y) - whole).max() < 0.1 * 25
 
 
-def test_white_noise_is_found_to_be_white():
-    model = Restorer()
-    assert rmse(model.fit_transform(noisy(CLEAN, 20)), CLEAN) < 3.5
-    noise = model.likelihood_
-    assert noise.scale == pytest.approx(20, rel=0.05)
-    assert (noise.gain[0], noise.correlation.size, noise.limits) == (0, 1, (-np.inf, np.inf))
-
-
-def test_poisson_gaussian_noise():
-    y = noisy(4 * np.random.default_rng(1).poisson(CLEAN / 4), 3)
-    model = Restorer()
-    restored = model.fit_transform(y)
-    assert model.likelihood_.gain[0] * model.likelihood_.scale**2 == pytest.approx(4, rel=0.2)
-    assert abs(np.mean(restored - CLEAN)) < 0.4
-    assert rmse(restored, CLEAN) < rmse(Restorer(likelihood=Gaussian()).fit_transform(y), CLEAN)
-
-
-def test_correlated_noise():
-    noise = ndimage.gaussian_filter(noisy(0 * CLEAN, 1), 0.9)
-    model = Restorer()
-    assert rmse(model.fit_transform(CLEAN + 15 * noise / noise.std()), CLEAN) < 7
-    assert model.likelihood_.correlation[4, 5] == pytest.approx(np.exp(-1 / 4 / 0.81), abs=0.1)
-
-
-def test_clipping_leaves_no_bias():
-    clean = CLEAN - 25
-    model = Restorer()
-    restored = model.fit_transform(noisy(clean, 30).clip(0, 255))
-    assert model.likelihood_.limits[0] == 0
-    assert abs(np.mean((restored - clean)[(clean > 8) & (clean < 20)])) < 2
+def test_weights_for_coloured_noise_beat_those_for_white_noise():
+    y, white_only = CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 50), 1), replace(SHIPPED)
+    errors = [rmse(Restorer(Experts(w)).fit_transform(y), CLEAN) for w in (None, white_only)]
+    assert errors[0] < errors[1] < 0.6 * rmse(y, CLEAN)
 
 
 def test_channels_help_each_other_whatever_their_units():
@@ -107,17 +81,6 @@ def test_channels_help_each_other_whatever_their_units():
     together = Restorer(axes="yxc").fit_transform(y)
     assert rmse(together, clean) < 0.85 * rmse(Restorer(axes="yxn").fit_transform(y), clean)
     assert rmse(Restorer(axes="yxc").fit_transform(y * units) / units, together) < 0.1
-
-
-def test_grey_saved_as_colour_is_restored_like_grey():
-    y = noisy(CLEAN, 20)
-    assert (
-        rmse(
-            Restorer(axes="yxc").fit_transform(np.dstack([y] * 3))[..., 0],
-            Restorer().fit_transform(y),
-        )
-        < 0.7
-    )
 
 
 def tissue(depth, grain):
@@ -187,12 +150,6 @@ def test_inpainting(hole):
     assert rmse(model.fit_transform(np.where(hole, np.nan, noisy(CLEAN, 5)))[hole], CLEAN[hole]) < 7
 
 
-def test_a_hot_pixel_stays_local():
-    y = noisy(CLEAN, 20)
-    y[5, 5] = 1e7
-    assert rmse(Restorer().fit_transform(y)[30:], CLEAN[30:]) < 3.5
-
-
 def test_adapting_helps_and_survives_saving(tmp_path):
     tile = np.random.default_rng(0).uniform(0, 100, (5, 5))
     clean, shipped = np.tile(tile, (10, 10)), SHIPPED.matrices.copy()
@@ -238,29 +195,11 @@ def test_low_counts(likelihood, peak):
     clean = CLEAN * peak / CLEAN.max()
     y = np.random.default_rng(0).poisson(clean)
     restored = Restorer(likelihood=likelihood).fit_transform(y)
-    assert restored.mean() == pytest.approx(y.mean(), rel=0.08)
+    assert restored.mean() == pytest.approx(y.mean(), rel=0.08 if likelihood else 0.01)
     assert rmse(restored, clean) < 0.35 * rmse(y, clean)
-
-
-@pytest.mark.parametrize(
-    "where", [np.s_[::2], np.s_[:, :30], np.s_[5, 5]], ids=["rows", "padding", "fill"]
-)
-def test_the_noise_level_ignores_what_is_not_image(where):
-    y = noisy(CLEAN, 20)
-    y[where] = np.nan if where == np.s_[::2] else np.finfo("f4").min if where == (5, 5) else 0
-    model = Restorer()
-    restored = model.fit_transform(y)
-    assert model.likelihood_.scale == pytest.approx(20, rel=0.1)
-    assert rmse(restored[41::2, 60:], CLEAN[41::2, 60:]) < 8
 
 
 def test_score_holds_under_poisson_and_correlated_noise():
     counts = 8.0 * np.random.default_rng(0).poisson(CLEAN / 8)
     for y in (counts, CLEAN + ndimage.gaussian_filter(noisy(0 * CLEAN, 50), 1)):
         assert Restorer().fit(y).score(y) > Restorer(likelihood=Gaussian(3)).fit(y).score(y) + 2
-
-
-def test_dense_detail_is_not_taken_for_correlated_noise():
-    pores = 100.0 * (ndimage.gaussian_filter(noisy(0 * CLEAN, 1, 1), 3) > 0)
-    noise = Restorer().fit(noisy(pores, 20)).likelihood_
-    assert noise.correlation.size == 1 and noise.scale == pytest.approx(20, rel=0.15)

@@ -38,7 +38,8 @@ class Survey:
     found: Mapping[Scene, list[Image]]
 
     @classmethod
-    def of(cls, scenes: Sequence[Scene]) -> "Survey":
+    def of(cls, scenes: Sequence[Scene], partly: bool = False) -> "Survey":
+        """Read the scenes. With `partly`, data in only some channels count too."""
         limit = max(WHOLE // scenes[0].n_channels, 2 * _ENOUGH)
         total = sum(scene.size for scene in scenes)
         found: dict[Scene, list[Image]] = {}
@@ -46,7 +47,7 @@ class Survey:
         for places in _rounds(scenes, limit, total):
             images = ready([scene.window(window) for scene, window in places])
             for (scene, _), image in zip(places, images, strict=True):
-                if image.valid.any():
+                if image.valid.any() or (partly and image.partial is not None):
                     found.setdefault(scene, []).append(image)
                     n_valid += int(np.count_nonzero(image.valid))
             # Where data are scarce, look further.

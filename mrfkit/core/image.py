@@ -26,6 +26,8 @@ class Image:
         Floats of shape (..., n) that go with the image, by name, with NaN for no data.
     origin : tuple of int
         Where its first pixel lies, if it is a window of a larger image.
+    partial : ndarray, optional
+        The values with NaN for no data, if some pixel lacks only some channels. It is not `valid`.
     """
 
     values: Array
@@ -33,6 +35,7 @@ class Image:
     spacing: tuple[float, ...]
     extras: dict[str, Array] = field(default_factory=dict)
     origin: tuple[int, ...] = ()
+    partial: Array | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, values: Array, spacing: tuple[float, ...], *rest: Any) -> "Image":
@@ -43,7 +46,9 @@ class Image:
         valid = np.asarray(~missing.any(axis=-1))
         # An ordinary pixel stands in for the missing ones, so that any likelihood can take them.
         ordinary = np.nan_to_num(values[np.unravel_index(valid.argmax(), valid.shape)])
-        return cls(np.where(valid[..., None], values, ordinary), valid, spacing, *rest)
+        partial = None if missing[~valid].all() else values
+        filled = np.where(valid[..., None], values, ordinary)
+        return cls(filled, valid, spacing, *rest, partial=partial)
 
     @property
     def shape(self) -> tuple[int, ...]:

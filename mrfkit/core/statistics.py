@@ -45,3 +45,14 @@ def lone_share(labels: Array) -> float:
             here, there = pairs(offset, labels.shape)
             company[here] |= labels[here] == labels[there]
     return float(np.mean(~company[labels >= 0]))
+
+
+def principal_axes(steps: Array) -> Array:
+    """Give as columns the directions in which channels change together, weakest first.
+
+    `steps` (n, n_channels) are between neighbours, in units of the noise.
+    """
+    # A few strong edges must not decide. Shortening a step keeps its direction.
+    steps = thin(steps, 2**16).astype(float)
+    steps *= 20 / np.maximum(np.abs(steps).max(axis=1, keepdims=True), 20)
+    return np.linalg.eigh(steps.T @ steps)[1]

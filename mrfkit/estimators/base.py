@@ -46,6 +46,8 @@ class FieldEstimator(ImageTransformer):
     _defaults: ClassVar[Defaults]
     #: `fit` learns from about this many pixels of a plane at most.
     _budget: ClassVar[int] = 2**19
+    #: Whether a pixel that lacks some channels is still of use.
+    _takes_gaps: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -174,7 +176,7 @@ class FieldEstimator(ImageTransformer):
         self._remember(batch)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         with threads(self.n_jobs):
-            survey = Survey.of(batch.scenes)
+            survey = Survey.of(batch.scenes, self._takes_gaps)
             corrections = self._fit_corrections(parts.likelihood, survey)
             survey = survey.mapped(corrections)
             sample = self._fit_likelihood(parts.likelihood, survey.images(), batch, y)

@@ -13,6 +13,7 @@ from mrfkit.criteria import psnr_scorer
 from mrfkit.estimators.application import Application
 from mrfkit.estimators.base import FieldEstimator
 from mrfkit.estimators.defaults import GREY_LEVELS, Parts
+from mrfkit.estimators.gaps import Bands, Restoration
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.approximations.kinds import approximate, observe
@@ -69,6 +70,7 @@ class Restorer(FieldEstimator):
     """
 
     _defaults = GREY_LEVELS
+    _takes_gaps = True
 
     @closed_form_of("fit", "transform")
     def fit_transform(self, X: Any, y: Any = None, *, clean: Any = None) -> Any:  # type: ignore[override]
@@ -96,7 +98,12 @@ class Restorer(FieldEstimator):
     def _fit_likelihood(
         self, likelihood: Likelihood, images: list[Image], batch: Batch, y: Any
     ) -> Image:
+        bands = Bands.of(images)
+        images = [image for image in map(bands.live, images) if image.valid.any()]
+        if not images:
+            raise ValueError("No pixel of X has data in all its bands. Restore them one by one.")
         sample = self._sample(images, varied=True)
+        self._bands = bands.related_as_in(sample)
         self.likelihood_ = likelihood.fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
         return sample
@@ -110,8 +117,17 @@ class Restorer(FieldEstimator):
     @property
     def _pose(self) -> partial[Observation]:
         noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
-        return partial(observe, approximation=noise, seed=seed, fills=fills)
+        return partial(_posed, self._bands, approximation=noise, seed=seed, fills=fills)
 
     def _application(self) -> Application:
         least = self.likelihood_.least
-        return Application(pose=self._pose, output=Output(), least=least, **self._shared_fields())
+        fields = self._shared_fields()
+        # The tiles of a volume are too small for a wider halo.
+        fields["halo"] += self.approximation_.halo * (self.ndim_ < 3)
+        return Restoration(
+            pose=self._pose, output=Output(), least=least, bands=self._bands, **fields
+        )
+
+
+def _posed(bands: Bands, image: Image, **options: Any) -> Observation:
+    return observe(bands.completed(image), **options)

@@ -93,8 +93,8 @@ class HalfQuadratic(Solver):
                 channels[:, holes] = np.interp(estimate[holes].T, truths, means)
             channels = self._denoised(prior, channels, noise, deviation, is_draft)
             estimate = noise.backward(channels, values.dtype)
-            if is_scored:
-                estimate = estimate.clip(image.values.min(), image.values.max())
+            if is_scored or approximation.is_exact:
+                estimate.clip(image.values.min(), image.values.max(), out=estimate)
             if done < len(rounds):
                 yield State(estimate)
         if approximation.keeps_totals:
@@ -105,11 +105,11 @@ class HalfQuadratic(Solver):
         self, prior: Denoiser, problem: Observation, estimate: Array, coarser: list[Any]
     ) -> Array:
         """Take the low frequencies from the next scale, or after the last from the data."""
-        small = binned(problem.image, estimate)
+        small, zero = binned(problem.image, estimate), problem.approximation.zero
         if not coarser:
-            return with_means_of(estimate, small.values, _OF_DATA)
+            return with_means_of(estimate, small.values, _OF_DATA, zero)
         *_, last = self._rounds(prior, Observation(small, coarser[0], problem.seed), coarser[1:])
-        return with_means_of(estimate, last.estimate, _OF_ESTIMATE)
+        return with_means_of(estimate, last.estimate, _OF_ESTIMATE, zero)
 
     def _denoised(
         self, prior: Any, channels: Array, noise: Stabiliser, deviation: float, is_draft: bool

@@ -22,8 +22,11 @@ def binned(image: Image, estimate: Array) -> Image:
     return replace(image, values=_halved(values), valid=_halved(image.valid[..., None])[..., 0] > 0)
 
 
-def with_means_of(estimate: Array, coarse: Array, width: float) -> Array:
-    """Scale an estimate so that its means agree with those at the next scale, over this width."""
+def with_means_of(estimate: Array, coarse: Array, width: float, zero: Array | float) -> Array:
+    """Scale what lies above `zero`, so that means over this width agree with the next scale's."""
+    # Another image may go lower than the one in which that was found.
+    zero = np.minimum(zero, coarse.min(axis=tuple(range(coarse.ndim - 1)))).astype(estimate.dtype)
+    estimate, coarse = np.maximum(estimate - zero, 0), coarse - zero
     axes = range(estimate.ndim - 1)[-2:]
     wanted, found = (
         ndimage.gaussian_filter(a.astype(float), width, axes=axes)
@@ -37,7 +40,7 @@ def with_means_of(estimate: Array, coarse: Array, width: float) -> Array:
         Coarse(a.astype(estimate.dtype), sizes).over((0,) * len(sizes), estimate.shape[:-1])
         for a in (gains, gains * trace)
     )
-    return np.asarray(estimate * gain + added)
+    return np.asarray(estimate * gain + (added + zero))
 
 
 def _halved(values: Array) -> Array:

@@ -428,5 +428,7 @@ except (OSError, RuntimeError):
 @posix
 @pytest.mark.parametrize("version", ["NETCDF4", "NETCDF3_CLASSIC"])
 def test_a_netcdf_that_cannot_be_closed_is_not_left_to_the_garbage_collector(version):
-    result = subprocess.run([sys.executable, "-c", UNCLOSED, version], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", UNCLOSED, version], capture_output=True, text=True
+    )
     assert (result.returncode, result.stdout) == (0, "False\n")

@@ -37,10 +37,10 @@ class Approximation:
 
     likelihood: Any
     response: Response | None = None
+    #: How far around a pixel `cleaned` looks, beyond what any prior does.
+    halo: int = 0
     #: Whether the noise is Gaussian as it is.
     is_exact: ClassVar[bool] = False
-    #: Whether an observation's mean is the true value and neither can be negative.
-    keeps_totals: ClassVar[bool] = False
     #: For each round of `around`, whether a rough result will do.
     rounds: ClassVar[tuple[bool, ...]] = (True, True, False, False)
 
@@ -48,6 +48,20 @@ class Approximation:
     def gains_from_scoring(self) -> bool:
         """Whether rounds of `around` do better than `gaussian` alone."""
         return not self.is_exact and (self.response is None or self.response.is_peaked)
+
+    @property
+    def keeps_totals(self) -> bool:
+        """Whether a result is to be scaled to the observations' means, which are the true ones."""
+        return False
+
+    @property
+    def zero(self) -> Array | float:
+        """The value, in each channel, above which it is scaled."""
+        return 0.0
+
+    def cleaned(self, image: Image) -> Image:
+        """Take out of an image whatever noise is best removed before any prior is applied."""
+        return image
 
     def coarser(self, block: tuple[int, int]) -> Self | None:
         """Give the approximation for the means of such blocks, if those are worth restoring too."""
@@ -91,11 +105,11 @@ class _Exact(Approximation):
 
 def approximate(likelihood: Likelihood, sample: Image) -> Approximation:
     """Give the approximation of a fitted likelihood, for values like those in a sample."""
-    if offers(likelihood, GaussianNoise):
-        return _Exact(likelihood)
     if offers(likelihood, Approximable):
         own: Approximation = likelihood.approximation(sample)
         return own
+    if offers(likelihood, GaussianNoise):
+        return _Exact(likelihood)
     some = sample.some_pixels(2**12).ravel().astype(float)
     some = some[some <= some.min() + 1e3 * (np.quantile(some, 0.99) - some.min() + 1e-300)]
     is_density = isinstance(likelihood, Density) and likelihood.is_additive
@@ -107,7 +121,7 @@ def observe(image: Image, approximation: Approximation, **options: Any) -> Obser
     """Pose the problem of an image, unless its likelihood cannot have made it."""
     if offers(approximation.likelihood, Restricted):
         approximation.likelihood.check_values(image.values)
-    return Observation(image, approximation, **options)
+    return Observation(approximation.cleaned(image), approximation, **options)
 
 
 def blurred(image: Image) -> Array:

@@ -20,7 +20,7 @@ from mrfkit.likelihoods.approximations.kinds import Approximation, Gaussianised,
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 
 #: At this ratio of a typical mean to its deviation, coarser scales have nothing more to add.
-_ENOUGH = 4
+ENOUGH = 4
 #: Other tiles and images may go beyond a sample's range, by up to this factor.
 BEYOND = 1e6
 #: The ratio between a stabiliser's knots. A line between two is within 0.1% of a logarithm.
@@ -35,7 +35,10 @@ class Pooled(Approximation, ABC):
     mean: float
     top: float
     correlation: Array = field(default_factory=lambda: np.ones((1, 1)))
-    keeps_totals = True
+
+    @property
+    def keeps_totals(self) -> bool:
+        return True
 
     @property
     def repetition(self) -> float:
@@ -55,7 +58,7 @@ class Pooled(Approximation, ABC):
         """Give the approximation for the means of blocks of this height and width."""
 
     def coarser(self, block: tuple[int, int]) -> Self | None:
-        is_noisy = _ENOUGH**2 * self.variance(np.asarray(self.mean)) > self.mean**2
+        is_noisy = ENOUGH**2 * self.variance(np.asarray(self.mean)) > self.mean**2
         return self.binned(block) if is_noisy else None
 
     def additive(self, image: Image) -> Additive:
@@ -108,12 +111,8 @@ class Looks(Pooled):
         return np.asarray(x**2 / self.looks)
 
     def binned(self, block: tuple[int, int]) -> Self:
-        box = np.ones(block)
-        covariance = signal.convolve2d(self.correlation, signal.convolve2d(box, box)) / box.size**2
-        centre = np.array(covariance.shape) // 2
-        covariance = covariance[centre[0] % block[0] :: block[0], centre[1] % block[1] :: block[1]]
-        share = covariance.flat[covariance.size // 2]
-        return replace(self, looks=self.looks / share, correlation=covariance / share)
+        share, correlation = of_block_means(self.correlation, block)
+        return replace(self, looks=self.looks / share, correlation=correlation)
 
     def _logarithm(self, deviation: float, mean: float) -> Stabiliser:
         """Give the transform for noise of this deviation and mean in the logarithm."""
@@ -150,6 +149,16 @@ class Looks(Pooled):
         extra = np.interp(log_ratio, logs, added)
         values = (estimate * np.exp(log_ratio + extra)).astype(y.dtype)
         return Gaussianised(values, self._logarithm(1 / slope, 0), estimate)
+
+
+def of_block_means(correlation: Array, block: tuple[int, int]) -> tuple[float, Array]:
+    """Give the share of a noise's variance that the means of blocks keep, and their correlation."""
+    box = np.ones(block)
+    covariance = signal.convolve2d(correlation, signal.convolve2d(box, box)) / box.size**2
+    centre = np.array(covariance.shape) // 2
+    covariance = covariance[centre[0] % block[0] :: block[0], centre[1] % block[1] :: block[1]]
+    share = float(covariance.flat[covariance.size // 2])
+    return share, covariance / share
 
 
 def _geometric(low: float, high: float) -> Array:

@@ -55,29 +55,29 @@ def block_noise(blocks: Array) -> float:
     return float(np.sqrt(np.median(energy) / stats.chi2.median(high.shape[1])))
 
 
-def noise_ceiling(blocks: Array) -> float:
-    """Bound the deviation of white noise by the blocks that have the least fine detail."""
-    axes = tuple(range(1, blocks.ndim))
-    varied = blocks[np.ptp(blocks, axis=axes) > 0] if blocks.size else blocks
-    if len(varied) < 16 or blocks[0].size < 16:
-        return np.inf
-    order = np.indices(blocks.shape[1:]).sum(axis=0)
-    fine = fft.dctn(varied, axes=axes, norm="ortho")[:, order >= np.median(order)]
-    share = max(0.01, 6 / len(varied))
-    return float(
-        np.sqrt(
-            np.quantile(np.square(fine).sum(axis=1), share) / stats.chi2.ppf(share, fine.shape[1])
+def clipping(pixels: Array) -> tuple[float, float]:
+    """Return the extremes at which values pile up, or infinities."""
+    values, counts = np.unique(pixels, return_counts=True)
+
+    def piles(counts: Array) -> bool:
+        return len(counts) > 16 and bool(
+            counts[0] > max(2 * counts[1:4].max(), 1e-3 * pixels.size, 8)
         )
+
+    low, high = (
+        values[0] if piles(counts) else -np.inf,
+        values[-1] if piles(counts[::-1]) else np.inf,
     )
+    return float(low), float(high)
 
 
-def whole_blocks(image: Image, side: int) -> Array:
+def whole_blocks(image: Image, side: int, limit: int = 0) -> Array:
     """Cut half-overlapping blocks that have no missing pixel, one for each channel."""
     size = tuple(min(side, n) for n in image.shape)
     size = (1,) * (len(size) - 2) + size[-2:]
     grid = tuple(slice(None, None, max(1, n // 2)) for n in size)
     space = tuple(range(len(size)))
     whole = sliding_window_view(image.valid, size)[grid].all(axis=tuple(range(-len(size), 0)))
-    chosen = thin(np.argwhere(whole), max(64, _MAX_BLOCKS // image.n_channels))
+    chosen = thin(np.argwhere(whole), limit or max(64, _MAX_BLOCKS // image.n_channels))
     blocks = sliding_window_view(image.values, size, axis=space)[grid][tuple(chosen.T)]
     return np.asarray(blocks, dtype=float).reshape(-1, *size)

@@ -2,45 +2,65 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, ndimage
+from scipy import fft, signal
 
 from mrfkit.core.component import Array, check_positive
 from mrfkit.core.contracts import closed_form_of, offers
-from mrfkit.core.image import Image, thin
+from mrfkit.core.filters import smooth_fill
+from mrfkit.core.image import Image
 from mrfkit.core.sampling import Sample
-from mrfkit.core.statistics import robust_spread
+from mrfkit.core.statistics import principal_axes, robust_spread
+from mrfkit.likelihoods.approximations.sensed import Sensed
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.forms import GaussianNoise
-from mrfkit.likelihoods.sensor.spectra import Blocks, channel_correlation, clipping
+from mrfkit.likelihoods.sensor import impulses, stripes
+from mrfkit.likelihoods.sensor.level import clipping
+from mrfkit.likelihoods.sensor.measure import Blocks, PlaneNoise
 
 
 class Sensor(Likelihood):
-    """Gaussian noise whose variance may rise with the signal, be correlated, and be clipped.
+    """The noise of a real sensor, of which white Gaussian noise is the simplest case.
 
-    In a channel of mean m, the variance at the value x is scale² (relative² + gain (x − m)), which
-    covers Poisson–Gaussian noise. Each part is modelled only if the image shows it clearly, so on
-    white Gaussian noise this comes out as `Gaussian`.
+    In a channel of mean m, the variance at the true value x is
+
+        scale² (relative² + gain (x − m) + curvature (x − m)²),
+
+    which covers read, shot and multiplicative noise. That noise may be correlated between pixels
+    and between channels, and be clipped. Each row and column may have an offset, and a share of
+    the pixels may be impulses. Whatever is unset is estimated, by a small network that has learned
+    from simulated sensors to tell noise from texture.
 
     Parameters
     ----------
     scale : float, optional
         The deviation at the mean value, pooled over the channels.
-    gain : array-like of shape (n_channels,), optional
+    gain : float or array-like of shape (n_channels,), optional
     correlation : 2-D array-like, optional
         The autocorrelation in a plane, with lag zero at the centre. `[[1]]` is white noise.
     limits : (float, float), optional
-        Where values are clipped. Whatever is unset is estimated.
+        Where values are clipped.
+    curvature : float or array-like of shape (n_channels,), optional
+        Zero if it is unset and `gain` is given.
+    impulses : float or array-like of shape (n_channels,), optional
+        The share of pixels that hold a wild value, as hot and dead pixels do. It is below a half.
+    stripes : (float, float) or array-like of shape (n_channels, 2), optional
+        The deviations of the rows' offsets and of the columns'.
 
     Attributes
     ----------
     relative_, means_ : ndarray of shape (n_channels,)
     shared_ : ndarray of shape (n_channels, n_channels)
         The noise's correlation between channels.
+    components_ : ndarray of shape (n_channels, n_channels)
+        Its columns are the image's principal components once the noise is even, weakest first.
+    correlations_ : list of 2-D ndarray
+        The noise's autocorrelation in each of them. An estimated `correlation` is the last.
 
     Examples
     --------
@@ -52,6 +72,13 @@ class Sensor(Likelihood):
     """
 
     describes = ("grey levels",)
+    #: What may be given for each channel: its shape in one, and the range of its values.
+    _BY_CHANNEL: ClassVar = {
+        "gain": ((), -np.inf, np.inf, "finite"),
+        "curvature": ((), -np.inf, np.inf, "finite"),
+        "impulses": ((), 0, 0.5, "a share from 0 to below 0.5"),
+        "stripes": ((2,), 0, np.inf, "two finite deviations, of the rows and of the columns"),
+    }
 
     def __init__(
         self,
@@ -59,16 +86,25 @@ class Sensor(Likelihood):
         gain: ArrayLike | None = None,
         correlation: ArrayLike | None = None,
         limits: tuple[float, float] | None = None,
+        *,
+        curvature: ArrayLike | None = None,
+        impulses: ArrayLike | None = None,
+        stripes: ArrayLike | None = None,
     ) -> None:
         self.scale = scale
         self.gain = gain
         self.correlation = correlation
         self.limits = limits
+        self.curvature = curvature
+        self.impulses = impulses
+        self.stripes = stripes
 
     def check(self) -> None:
         check_positive("scale", self.scale)
-        if self.gain is not None and not np.isfinite(np.asarray(self.gain, dtype=float)).all():
-            raise ValueError(f"gain must be finite, got {self.gain}.")
+        for name, (_, low, high, wanted) in self._BY_CHANNEL.items():
+            values = np.asarray(0 if (given := getattr(self, name)) is None else given, dtype=float)
+            if not (np.isfinite(values) & (low <= values) & (values < high)).all():
+                raise ValueError(f"{name} must be {wanted}, got {given}.")
         if self.correlation is not None:
             lags = np.asarray(self.correlation, dtype=float)
             if (
@@ -85,90 +121,190 @@ class Sensor(Likelihood):
         ):
             raise ValueError(f"limits must be a lower and an upper value, got {self.limits}.")
 
-    def _deviations(self, x: Array) -> Array:
-        variance = self.relative_**2 + np.asarray(self.gain) * (x - self.means_)
-        return np.asarray(self.scale * np.sqrt(np.maximum(variance, self.least_)))
-
     def logpdf(self, y: Array, x: Array) -> Array:
-        """Return one pixel's log-density, without clipping. Channels are last."""
-        deviations = self._deviations(x)
-        return np.asarray(
-            -(((y - x) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
+        """Return one pixel's log-density, without clipping or stripes. Channels are last."""
+        deviations, share = self.deviations(x), np.asarray(self.impulses)
+        usual = -(((y - x) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
+        with np.errstate(divide="ignore"):
+            wild = np.log(
+                share / self._span * ((self.range_[0] <= y) & (y <= self.range_[0] + self._span))
+            )
+        return np.asarray(np.logaddexp(np.log1p(-share) + usual, wild))
+
+    def deviations(self, x: Array, channel: int | slice = slice(None)) -> Array:
+        """Give the deviation of the Gaussian noise at true values with channels last."""
+        mean, top, relative, gain, curvature, least = (
+            np.asarray(a)[channel]
+            for a in (
+                self.means_,
+                self.top_,
+                self.relative_,
+                self.gain,
+                self.curvature,
+                self.least_,
+            )
         )
+        # Far beyond what was seen, a parabola is only a guess. Its tangent does less harm.
+        step, beyond = np.minimum(x, top) - mean, np.maximum(x - top, 0)
+        rise = np.maximum(gain + 2 * curvature * (top - mean), 0)
+        variance = relative**2 + step * (gain + curvature * step) + rise * beyond
+        return np.asarray(self.scale * np.sqrt(np.maximum(variance, least)))
+
+    @property
+    def _span(self) -> Array:
+        """The range of each channel's values, which is at least the noise's deviation."""
+        return np.asarray(np.maximum(np.ptp(self.range_, axis=0), self.deviations(self.means_)))
 
     def fit_noise(self, image: Image) -> Self:
         if not offers(self, GaussianNoise):
             # A subclass's own `logpdf` is asked of single values, so one law serves all channels.
             image = _channels_side_by_side(image)
-        pixels = thin(image.pixels(), 2**17).astype(float)
-        limits, (low, high) = (
-            self.limits or clipping(pixels),
-            np.quantile(pixels, [0.002, 0.998], axis=0),
-        )
+        given = {name: self._for_channels(name, image.n_channels) for name in self._BY_CHANNEL}
+        pixels = image.some_pixels(2**17).astype(float)
+        low, high = np.quantile(pixels, [0.002, 0.998], axis=0)
         # Keep a few wild values from setting the range, unless they are all that varies.
-        reach = np.where(high > low, 2 * (high - low), np.inf)
-        pixels = np.clip(pixels, low - reach, high + reach)
-        means = pixels.mean(axis=0)
-        blocks = [Blocks.of(image, channel, limits) for channel in range(image.n_channels)]
-        found = [b.autocorrelation() for b in thin(np.array(blocks, dtype=object), 4)]
-        correlation = np.asarray(
-            self.correlation if self.correlation is not None else np.ones((1, 1)), float
+        reach = np.where(high > low, 100 * (high - low), np.inf)
+        bounds = (
+            np.maximum(low - reach, pixels.min(axis=0)),
+            np.minimum(high + reach, pixels.max(axis=0)),
         )
-        if self.correlation is None and 2 * len(lags := [f for f in found if f is not None]) > len(
-            found
-        ):
-            correlation = np.mean(lags, axis=0)
-        variance, slope, least = np.transpose(
-            [b.profile(correlation, m) for b, m in zip(blocks, means, strict=True)]
+        known = self.replace(
+            **given, limits=self.limits or clipping(pixels), range_=np.array(bounds)
         )
-        # Too few pixels to measure noise in, and a handful of colours, make an icon.
-        variance *= len(pixels) > 256 or len(np.unique(pixels, axis=0)) > min(len(pixels) / 4, 8)
+        image = replace(
+            image,
+            values=image.values.clip(*np.array([low - reach, high + reach], image.values.dtype)),
+        )
+        if known.stripes is None:
+            known.stripes = stripes.deviations(image)
+        image = stripes.removed(image, np.asarray(known.stripes))
+        blocks = Blocks.of(image)
+        fitted = known._with_levels(blocks.noise(), pixels)
+        if np.any(fitted.impulses):
+            blocks = Blocks.of(fitted._without_impulses(image))
+            fitted = known.replace(impulses=fitted.impulses)._with_levels(blocks.noise(), pixels)
+        return fitted._with_spectra(blocks)
+
+    def _for_channels(self, name: str, count: int) -> Array | None:
+        given, shape = getattr(self, name), (count, *self._BY_CHANNEL[name][0])
+        if given is None:
+            return None
+        if np.shape(given) not in ((), shape, shape[1:], (1, *shape[1:])):
+            raise ValueError(
+                f"{name} must have shape {shape[1:]} or {shape}, got {np.shape(given)}."
+            )
+        return np.broadcast_to(np.asarray(given, float), shape)
+
+    def _with_levels(self, found: list[PlaneNoise], pixels: Array) -> Self:
+        """Fill in what is unset of each channel's variance and impulses."""
+        variance, slope, curvature, least, means, darkest, brightest, share = np.transpose(
+            [
+                (
+                    n.variance,
+                    n.slope,
+                    n.curvature,
+                    n.least,
+                    n.mean,
+                    n.darkest,
+                    n.brightest,
+                    n.impulses,
+                )
+                for n in found
+            ]
+        )
         is_exact = self.scale is None and not variance.any()
         # A noise-free channel still needs a positive scale to divide by.
         variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
         pooled = float(variance.mean())
-        return self.replace(
-            scale=self.scale or pooled**0.5,
-            gain=slope / pooled if self.gain is None else np.broadcast_to(self.gain, means.shape),
-            correlation=correlation,
-            limits=limits,
-            relative_=np.sqrt(variance / pooled),
+        relative, gain, curvature, least = (a / pooled for a in (variance, slope, curvature, least))
+        scale = self.scale or pooled**0.5
+        if self.gain is not None:
+            gain, curvature, least = np.asarray(self.gain), 0 * curvature, 0.01 * relative
+        curvature = curvature if self.curvature is None else np.asarray(self.curvature)
+        # The value of one count is the slope where the signal starts. Speckle has none.
+        at_darkest = np.maximum(gain + 2 * curvature * (darkest - means), 0) * scale
+        count = np.minimum(at_darkest**2, (gain * scale) ** 2 - 4 * curvature * scale**2 * relative)
+        fitted = self.replace(
+            scale=scale,
+            gain=gain,
+            curvature=curvature,
+            impulses=share if self.impulses is None else self.impulses,
+            relative_=np.sqrt(relative),
             # 3/8 of a count is Anscombe's offset.
-            least_=np.maximum(np.maximum(least, 0.01 * variance), 3 / 8 * slope**2) / pooled,
+            least_=np.maximum(np.maximum(least, 1e-8 * relative), 3 / 8 * count),
+            count_=scale * np.sqrt(np.maximum(count, 0)),
             means_=means,
+            top_=np.full(len(found), brightest),
             is_exact_=is_exact,
-            shared_=channel_correlation(image),
-            range_=np.quantile(pixels, [0, 0.9999], axis=0),
+        )
+        return fitted.replace(top_=brightest + 3 * fitted.deviations(brightest))
+
+    def _with_spectra(self, blocks: Blocks) -> Self:
+        """Measure the noise of each principal component, once it is even."""
+        channels = self._evening().forward(blocks.values)
+        basis = principal_axes(np.diff(channels).reshape(len(channels), -1).T)
+        components = np.tensordot(channels.astype(float), basis, (0, 0))
+        found = replace(blocks, values=components).noise(is_guided=True)
+        # Each channel's level is known already, so only the correlation is taken from here.
+        covariance = basis * [n.variance + 1e-4 for n in found] @ basis.T
+        deviations = np.sqrt(covariance.diagonal())
+        lags = [n.correlation if self.correlation is None else self.correlation for n in found]
+        return self.replace(
+            correlation=np.asarray(lags[-1], float),
+            correlations_=[np.asarray(each, float) for each in lags],
+            components_=basis,
+            shared_=covariance / np.outer(deviations, deviations),
         )
 
+    def cleaned(self, image: Image) -> Image:
+        """Take the stripes and the impulses out of an image, so that Gaussian noise is left."""
+        return self._without_impulses(stripes.removed(image, np.asarray(self.stripes)))
+
+    def _without_impulses(self, image: Image) -> Image:
+        shares = np.asarray(self.impulses)
+        if not shares.any():
+            return image
+        values = np.array(smooth_fill(image), order="C")
+        planes = values.reshape(-1, *(1, *values.shape)[-3:])
+        for c in np.flatnonzero(shares).tolist():
+            deviation = partial(self.deviations, channel=c)
+            planes[..., c] = impulses.mended(planes[..., c], deviation, shares[c], self._span[c])
+        return replace(image, values=values)
+
     def draw(self, y: Array) -> Array:
-        """Simulate noise like that in the observations `y`, always the same."""
-        noise, lags = (
-            np.random.default_rng(0).choice([-1.0, 1.0], y.shape),
-            np.asarray(self.correlation),
-        )
-        if lags.size > 1 and y.ndim > 2:
+        """Simulate Gaussian noise like that in the observations `y`, always the same."""
+        noise = np.random.default_rng(0).choice([-1.0, 1.0], y.shape)
+        if (lags := np.asarray(self.correlation)).size > 1 and y.ndim > 2:
             root = fft.fftshift(fft.ifft2(np.sqrt(np.abs(fft.fft2(lags)))).real)
-            noise = ndimage.convolve(
-                noise, (root / np.linalg.norm(root))[(None,) * (y.ndim - 3)][..., None], mode="wrap"
-            )
-        return np.asarray(noise * self._deviations(np.clip(y, *self.range_)))
+            kernel = (root / np.linalg.norm(root))[(None,) * (y.ndim - 3)][..., None]
+            noise = signal.fftconvolve(noise, kernel, "same", axes=(-3, -2))
+        return np.asarray(noise * self.deviations(np.clip(y, *self.range_)))
 
     @closed_form_of("logpdf")
     def noise_variance(self, pilot: Callable[[], Array]) -> Array:
-        return self._deviations(pilot() if np.any(self.gain) else self.means_) ** 2
+        is_even = not (np.any(self.gain) or np.any(self.curvature))
+        return self.deviations(self.means_ if is_even else pilot()) ** 2
 
     @closed_form_of("logpdf")
     def stabiliser(self, y: Array) -> Stabiliser:
-        assert self.limits is not None
-        low, high = self.range_
-        knots = low + np.linspace(0, 1, 200)[:, None] ** 2 * np.maximum(
-            high - low, self._deviations(self.means_)
+        return replace(
+            self._evening(),
+            correlation=np.asarray(self.correlation),
+            shared=self.shared_,
+            components=(self.components_, self.correlations_),
         )
-        deviations = self._deviations(knots)
-        lags = np.asarray(self.correlation)
+
+    @closed_form_of("logpdf")
+    def approximation(self, sample: Image) -> Sensed:
+        halo = stripes.LENGTH // 2 * bool(np.any(self.stripes))
+        return Sensed(self, noise=self.stabiliser(sample.values), halo=halo)
+
+    def _evening(self) -> Stabiliser:
+        assert self.limits is not None
+        # The variance changes fastest at the dark end.
+        knots = self.range_[0] + np.linspace(0, 1, 200)[:, None] ** 3 * self._span
         return Stabiliser(
-            knots.T, deviations.T, lags, self.shared_, self.limits, is_noiseless=self.is_exact_
+            knots.T, self.deviations(knots).T, limits=self.limits, is_noiseless=self.is_exact_
         )
 
 

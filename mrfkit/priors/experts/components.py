@@ -1,14 +1,16 @@
 """Restoring several channels, in their principal components."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from mrfkit.core.component import Array
-from mrfkit.core.image import Image, thin
+from mrfkit.core.image import Image
+from mrfkit.core.statistics import principal_axes
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
-from mrfkit.priors.experts.planes import restore_planes, restorer_for
-from mrfkit.priors.experts.steps import Weights
+from mrfkit.priors.experts.networks import Network
+from mrfkit.priors.experts.planes import Plan, restore_planes
 from mrfkit.priors.experts.volumes import Slices
 
 
@@ -24,12 +26,10 @@ class Components:
         values, valid = image.values, image.valid
         if values.shape[-1] == 1 and valid.ndim < 3:
             return cls(np.eye(1), [])
-        channels, basis = noise.forward(values), np.eye(1)
-        if len(channels) > 1:
-            both = valid[..., 1:] & valid[..., :-1]
-            steps = thin(np.moveaxis(np.diff(channels), 0, -1)[both], 2**16)
-            steps = np.clip(steps, -20, 20).astype(float)
-            basis = np.linalg.eigh(steps.T @ steps)[1]
+        if noise.components is not None and valid.ndim < 3:
+            return cls(noise.components[0], [])
+        channels, both = noise.forward(values), valid[..., 1:] & valid[..., :-1]
+        basis = (noise.components or [principal_axes(np.diff(channels)[:, both].T)])[0]
         _mix(channels, (basis / _deviations(basis, noise)).T)
         volumes = list(channels) if valid.ndim == 3 else []
         return cls(basis, [Slices.of(v, valid, image.spacing, noise.correlation) for v in volumes])
@@ -39,27 +39,27 @@ class Components:
         channels: Array,
         noise: Stabiliser,
         deviation: float,
-        weights: tuple[Weights, Weights],
+        networks: tuple[Network, Network],
         stride: int,
     ) -> Array:
-        """Restore stabilised channels in place, under plain and guided `weights`."""
-        (plain, guided), lags = weights, noise.correlation
+        """Restore stabilised channels in place, with a plain network and a guided one."""
+        plain, guided = networks
+        lags = noise.components[1] if noise.components else [noise.correlation] * len(channels)
         deviations = deviation * _deviations(self.basis, noise)
         _mix(channels, (self.basis / deviations).T)
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
-        # The strongest component comes last. In a plane, its edges guide the others.
-        is_plane = stacks.shape[1] == 1
-        restore = restorer_for(plain, stacks.shape[2:], lags, stride)
-        if is_plane:
-            stacks[-1] = restore(stacks[-1])
-        for c, slices in enumerate([] if is_plane else self.slices):
-            # `restore` was made for planes across the first axis, if those are mere signals.
+        shape = stacks.shape[2:]
+        if stacks.shape[1] == 1:
+            # The strongest component comes last. In a plane, its edges guide the others.
+            first, others = Plan.of(plain, shape, lags[-1]), stacks[:-1, 0]
+            stacks[-1] = restore_planes([first], stacks[-1], stride)
+            if plans := [Plan.of(guided, shape, own) for own in lags[:-1]]:
+                others[:] = restore_planes(plans, others, stride, stacks[-1, 0] / first.unit)
+        for c, slices in enumerate(self.slices if stacks.shape[1] > 1 else []):
+            restore = partial(restore_planes, [Plan.of(plain, shape, lags[c])], stride=stride)
+            # That is a plan for planes across the first axis, if those are mere signals.
             is_cut = min(stacks.shape[1:]) > 1 or slices.axis == 0
-            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c], lags.size == 1)
-        if is_plane and len(stacks) > 1:
-            others = stacks[:-1, 0]
-            guides = np.broadcast_to(stacks[-1], others.shape)
-            others[:] = restore_planes(guided, others, guided.sensitivities(lags), stride, guides)
+            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c])
         _mix(channels, self.basis * deviations)
         return channels
 

@@ -1,7 +1,8 @@
 """Restoring stacks of planes of any size, under noise of unit variance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,7 @@ from mrfkit.core.component import Array
 from mrfkit.core.image import Window
 from mrfkit.core.threads import each, single_blas
 from mrfkit.core.tiling import Tiling, with_halo
+from mrfkit.priors.experts.networks import Network, peak_of
 from mrfkit.priors.experts.steps import Weights, descend, hints_from
 
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
@@ -18,10 +20,31 @@ _TILE, _HALO = 256, 20
 _WIDEST = 71
 
 
+@dataclass(frozen=True)
+class Plan:
+    """How to restore a plane: its weights, their sensitivities, and the unit of its values."""
+
+    weights: Weights
+    sensitivities: Array
+    unit: float
+
+    @classmethod
+    def of(cls, network: Network, shape: tuple[int, ...], correlation: Array) -> "Plan":
+        """Plan for planes of this shape, under noise of unit variance and this autocorrelation."""
+        signals = np.flatnonzero(np.array(shape) == 1)
+        for axis in signals:
+            correlation = np.take(correlation, [correlation.shape[axis] // 2], axis)
+        weights, lags = network.suited_to(correlation)
+        for axis in signals:
+            # A signal is mirrored into a plane, across which its noise repeats.
+            lags = lags.repeat(_WIDEST, axis)
+        return cls(weights, weights.sensitivities(lags), peak_of(correlation) ** 0.5)
+
+
 def restore_planes(
-    weights: Weights, planes: Array, sensitivities: Array, stride: int, guides: Array | None = None
+    plans: Sequence[Plan], planes: Array, stride: int, guide: Array | None = None
 ) -> Array:
-    """Restore each of a stack of planes (n, height, width)."""
+    """Restore a stack of planes (n, height, width), by a plan for each or one for all."""
     result = np.empty_like(planes)
 
     def restore(task: tuple[int, Window]) -> None:
@@ -31,11 +54,13 @@ def restore_planes(
         if y.min() == y.max():  # A blank background stays as it is.
             result[n][tile] = y.flat[0]
             return
-        guide = None if guides is None else np.ascontiguousarray(guides[n][outer][None])
-        hints = None if guide is None else hints_from(guide, stride)
-        centre = np.median(y[0, ::8, ::8])
-        x = descend(weights, np.ascontiguousarray(y - centre), sensitivities, None, hints, stride)
-        result[n][tile] = x[0][inside] + centre
+        plan, centre = plans[n % len(plans)], np.median(y[0, ::8, ::8])
+        hints = None
+        if guide is not None:
+            hints = hints_from(np.ascontiguousarray(guide[outer][None]), stride)
+        y = np.ascontiguousarray((y - centre) / plan.unit)
+        x = descend(plan.weights, y, plan.sensitivities, None, hints, stride)
+        result[n][tile] = x[0][inside] * plan.unit + centre
 
     count, height, width = planes.shape
     rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
@@ -47,14 +72,3 @@ def restore_planes(
     with single_blas:
         each(restore, product(range(count), tiling))
     return result
-
-
-def restorer_for(
-    weights: Weights, shape: tuple[int, ...], correlation: Array, stride: int
-) -> Callable[[Array], Array]:
-    """Give what restores stacks of planes of this shape, under noise of this autocorrelation."""
-    for axis in np.flatnonzero(np.array(shape) == 1):
-        # A signal is mirrored into a plane, across which its noise repeats.
-        correlation = np.take(correlation, [correlation.shape[axis] // 2] * _WIDEST, axis)
-    sensitivities = weights.sensitivities(correlation)
-    return lambda planes: restore_planes(weights, planes, sensitivities, stride)

@@ -18,6 +18,7 @@ from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.priors.base import Prior
 from mrfkit.priors.experts import storage
 from mrfkit.priors.experts.components import Components
+from mrfkit.priors.experts.networks import Network
 from mrfkit.priors.experts.steps import STRIDE, Weights
 from mrfkit.priors.experts.training import train
 
@@ -26,7 +27,12 @@ _LEAST_EXAMPLE = 16
 
 @cache
 def _shipped(name: str) -> Weights:
-    return storage.load(Path(storage.__file__).with_name(f"{name}.npz"), guided=name == "colours")
+    return storage.load(Path(storage.__file__).with_name(f"{name}.npz"), guided="colours" in name)
+
+
+def _network(weights: Weights, name: str) -> Network:
+    """Pair shipped weights with those for coloured noise, which suit no others."""
+    return Network(weights, _shipped(f"{name}_coloured") if weights is _shipped(name) else None)
 
 
 class Experts(Prior):
@@ -102,8 +108,9 @@ class Experts(Prior):
         stride = 2 * STRIDE if is_draft else STRIDE
         return np.asarray(structure.restore(channels, noise, deviation, self._both(), stride))
 
-    def _both(self) -> tuple[Weights, Weights]:
-        return self.experts(), self.guided_experts()
+    def _both(self) -> tuple[Network, Network]:
+        plain, guided = self.experts(), self.guided_experts()
+        return _network(plain, "photographs"), _network(guided, "colours")
 
     @closed_form_of("denoise")
     def halo(self, ndim: int) -> int:
@@ -113,13 +120,12 @@ class Experts(Prior):
         if not clean:
             return self
         planes = [plane for image in clean if image.valid.any() for plane in _planes(image)]
-        if min(min(plane.shape[:2]) for plane in planes) < _LEAST_EXAMPLE:
+        if min(min(plane.shape) for plane in planes) < _LEAST_EXAMPLE:
             raise ValueError(f"clean images must be at least {_LEAST_EXAMPLE} pixels on each side.")
         weights, sigma = self.experts(), problem.deviation
+        sigmas = sigma / 2, sigma * 1.5
         with single_blas:
-            for _, step in train(
-                weights, planes, (sigma / 2, sigma * 1.5), self.n_adapt, 0.005, problem.seed
-            ):
+            for _, step in train(weights, planes, sigmas, self.n_adapt, 0.005, problem.seed):
                 weights = step
         return self.replace(weights=weights)
 
@@ -134,4 +140,4 @@ class Experts(Prior):
 
 
 def _planes(image: Image) -> Array:
-    return np.moveaxis(smooth_fill(image), -1, 0).reshape(-1, *(1, *image.shape)[-2:], 1)
+    return np.moveaxis(smooth_fill(image), -1, 0).reshape(-1, *(1, *image.shape)[-2:])

@@ -22,8 +22,10 @@ from mrfkit.core.kernels import half_tanh, kernel
 
 SIDE, STRIDE = 8, 2
 WIDTH = SIDE * SIDE
-_SHARE = np.float32(STRIDE**2 / WIDTH)
-_KNEE, _TAIL, _SHARPNESS = np.float32(3), np.float32(1 / 12), np.float32(4)
+SHARE = np.float32(STRIDE**2 / WIDTH)
+KNEE, TAIL, SHARPNESS = np.float32(3), np.float32(1 / 12), np.float32(4)
+#: The sensitivity to a guide, whose noise is gone.
+HINTED = np.float32(1.5)
 
 
 @dataclass(frozen=True)
@@ -41,28 +43,30 @@ class Weights:
 
     def sensitivities(self, correlation: Array) -> Array:
         """Give 1 / each filter's gain on noise of this autocorrelation, relative to white noise."""
-        centre, place = np.array(correlation.shape) // 2, np.indices((SIDE, SIDE)).reshape(2, -1)
-        padded, result = np.pad(correlation, 1), []
-        for (filters, *_), dilation in zip(self.matrices, self.dilations, strict=True):
-            lags = dilation * (place[:, :, None] - place[:, None]) + centre[:, None, None] + 1
-            covariance = padded[
-                lags[0].clip(0, len(padded) - 1), lags[1].clip(0, padded.shape[1] - 1)
-            ]
-            gains = (filters * (covariance @ filters)).sum(axis=0) / (filters**2).sum(axis=0)
-            result.append(np.maximum(gains, 0.01) ** -0.5)
-        return np.array(result, np.float32)
+        filters = self.matrices[:, 0]
+        covariances = np.array([covariance(correlation, d) for d in self.dilations])
+        gains = (filters * (covariances @ filters)).sum(axis=1) / (filters**2).sum(axis=1)
+        return np.asarray(np.maximum(gains, 0.01) ** -0.5, np.float32)
 
 
-def _places(shape: tuple[int, ...], dilation: int, stride: int = STRIDE) -> list[Array]:
+def covariance(correlation: Array, dilation: int) -> Array:
+    """Give the covariance of a clique's pixels, under noise of this autocorrelation."""
+    centre, place = np.array(correlation.shape) // 2, np.indices((SIDE, SIDE)).reshape(2, -1)
+    lags = dilation * (place[:, :, None] - place[:, None]) + centre[:, None, None] + 1
+    padded = np.pad(correlation, 1)
+    return np.asarray(padded.flat[np.ravel_multi_index(tuple(lags), padded.shape, "clip")])
+
+
+def places(shape: tuple[int, ...], dilation: int, stride: int = STRIDE) -> list[Array]:
     """Index the rows, and the columns, of each clique. The image is mirrored at its borders."""
     tables = []
     for n in shape[-2:]:
-        places = (
+        spots = (
             np.arange(0, n + stride - 1, stride)[:, None]
             + dilation * np.arange(SIDE)
             - (7 * dilation + 1) // 2
         )
-        folded = places % (2 * n)
+        folded = spots % (2 * n)
         tables.append(np.minimum(folded, 2 * n - 1 - folded).astype(np.uint32))
     return tables
 
@@ -76,7 +80,7 @@ def cosines() -> Array:
 def hints_from(guide: Array, stride: int = STRIDE) -> Array:
     """Describe each clique of restored planes (n, height, width), for guided weights."""
     return _strengths(
-        _cut(guide, *_places(guide.shape, 1, stride)) @ cosines(), np.full(WIDTH, 1.5, np.float32)
+        _cut(guide, *places(guide.shape, 1, stride)) @ cosines(), np.full(WIDTH, HINTED)
     )
 
 
@@ -96,7 +100,7 @@ def descend(
     for (A, W, U, V, B, *G), (c, b), mu, dilation, sensitivity in zip(
         *weights.learned, weights.dilations, sensitivities, strict=True
     ):
-        rows, columns = _places(y.shape, dilation, stride)
+        rows, columns = places(y.shape, dilation, stride)
         z = x + mu * (y - x)
         cliques = _cut(z, rows, columns)
         responses = cliques @ A
@@ -121,18 +125,17 @@ def gradient(
     sensitivities: Array,
     tape: list[tuple[Array, ...]],
     slope: Array,
-    hints: Array | None = None,
 ) -> list[Array]:
     """Carry the `slope` of a loss in the result of `descend` back to the learned weights."""
     matrices, vectors, step_sizes = (np.zeros_like(part) for part in weights.learned)
     d_state = np.zeros_like(tape[0][4])
     for t in reversed(range(len(tape))):
-        (A, W, U, V, B, *_), (x, cliques, responses, strengths, state, gates, pushes) = (
+        (A, W, U, V, B), (x, cliques, responses, strengths, state, gates, pushes) = (
             weights.matrices[t],
             tape[t],
         )
-        rows, columns = _places(y.shape, weights.dilations[t])
-        d_cliques = _cut(-_SHARE * slope, rows, columns)
+        rows, columns = places(y.shape, weights.dilations[t])
+        d_cliques = _cut(-SHARE * slope, rows, columns)
         d_responses = d_cliques @ B.T
         d_gates = _unpush(d_responses, gates, responses, sensitivities[t], vectors[t, 1])
         d_state += d_gates @ V.T
@@ -140,8 +143,6 @@ def gradient(
         _add_strengths(d_responses, d_state @ W.T, responses, sensitivities[t])
         matrices[t, 0], matrices[t, 1] = cliques.T @ d_responses, strengths.T @ d_state
         matrices[t, 3], matrices[t, 4] = state.T @ d_gates, pushes.T @ d_cliques
-        if hints is not None:
-            matrices[t, 5] = hints.T @ d_state
         if t:
             matrices[t, 2], d_state = tape[t - 1][4].T @ d_state, d_state @ U.T
             slope = _spread(slope.copy(), d_responses @ A.T, rows, columns)
@@ -181,7 +182,7 @@ def _strengths(responses: Array, sensitivity: Array) -> Array:
     for m in range(len(out)):
         for k in range(WIDTH):
             size = abs(responses[m, k]) * sensitivity[k]
-            out[m, k] = (size + size) / (size + _KNEE)
+            out[m, k] = (size + size) / (size + KNEE)
     return out
 
 
@@ -191,9 +192,9 @@ def _add_strengths(
 ) -> None:
     for m in range(len(responses)):
         for k in range(WIDTH):
-            below = abs(responses[m, k]) * sensitivity[k] + _KNEE
+            below = abs(responses[m, k]) * sensitivity[k] + KNEE
             signed = np.copysign(sensitivity[k], responses[m, k])
-            d_responses[m, k] += d_strengths[m, k] * signed * (_KNEE + _KNEE) / (below * below)
+            d_responses[m, k] += d_strengths[m, k] * signed * (KNEE + KNEE) / (below * below)
 
 
 @kernel
@@ -217,8 +218,8 @@ def _push(gates: Array, bias: Array, responses: Array, sensitivity: Array) -> Ar
     out, one = np.empty_like(responses), np.float32(1)
     for m in range(len(out)):
         for k in range(WIDTH):
-            gates[m, k] = np.float32(0.5) * (one + half_tanh(_SHARPNESS * (gates[m, k] + bias[k])))
-            far = responses[m, k] * sensitivity[k] * _TAIL
+            gates[m, k] = np.float32(0.5) * (one + half_tanh(SHARPNESS * (gates[m, k] + bias[k])))
+            far = responses[m, k] * sensitivity[k] * TAIL
             out[m, k] = gates[m, k] * responses[m, k] / (one + far * far)
     return out
 
@@ -231,9 +232,9 @@ def _unpush(
     out, one = np.empty_like(responses), np.float32(1)
     for m in range(len(out)):
         for k in range(WIDTH):
-            far, gate = responses[m, k] * sensitivity[k] * _TAIL, gates[m, k]
+            far, gate = responses[m, k] * sensitivity[k] * TAIL, gates[m, k]
             damping = one / (one + far * far)
-            out[m, k] = slopes[m, k] * responses[m, k] * damping * _SHARPNESS * gate * (one - gate)
+            out[m, k] = slopes[m, k] * responses[m, k] * damping * SHARPNESS * gate * (one - gate)
             slopes[m, k] *= gate * (one - far * far) * damping * damping
             d_bias[k] += out[m, k]
     return out

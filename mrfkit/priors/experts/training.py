@@ -1,36 +1,16 @@
-"""Learning a field of experts through its own steps, on clean images with simulated noise."""
+"""Adapting a field of experts through its own steps, to clean images with simulated noise."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy import ndimage, signal
 
 from mrfkit.core.component import Array
 from mrfkit.core.threads import each
-from mrfkit.priors.experts.steps import WIDTH, Weights, cosines, descend, gradient, hints_from
+from mrfkit.priors.experts.steps import Weights, descend, gradient
 
 _CROP, _CROPS, _TASKS = 64, 3, 2
-
-
-def untrained(dilations: Sequence[int]) -> Weights:
-    """Start from shrinking the cosine transform of each clique."""
-    rng, count, same = np.random.default_rng(0), len(dilations), np.eye(WIDTH)
-    matrices = np.tile([cosines(), same, 0 * same, -2 * same, cosines().T], (count, 1, 1, 1))
-    matrices += 0.005 * rng.standard_normal(matrices.shape)
-    vectors = np.zeros((count, 2, WIDTH))
-    vectors[:, 1], vectors[0, 1] = -0.2, 1.6
-    step_sizes = np.full(count, 0.1, np.float32)
-    return _centred(
-        Weights(
-            matrices.astype(np.float32), vectors.astype(np.float32), step_sizes, np.array(dilations)
-        )
-    )
-
-
-def with_guide(weights: Weights) -> Weights:
-    """Add the matrices through which a guide is seen, at zero."""
-    return replace(weights, matrices=np.pad(weights.matrices, [(0, 0), (0, 1), (0, 0), (0, 0)]))
 
 
 def _centred(weights: Weights) -> Weights:
@@ -41,56 +21,35 @@ def _centred(weights: Weights) -> Weights:
 
 
 def _slope(
-    weights: Weights,
-    planes: Sequence[Array],
-    sigmas: tuple[float, float],
-    seed: tuple[int, ...],
-    leader: Weights | None,
+    weights: Weights, planes: Sequence[Array], sigmas: tuple[float, float], seed: tuple[int, ...]
 ) -> tuple[float, list[Array]]:
     """Return the mean log squared error on a few noisy crops, and its gradient."""
-    rng, side, crops = (
-        np.random.default_rng(seed),
-        min(_CROP, *(min(p.shape[:2]) for p in planes)),
-        [],
-    )
+    rng, crops = np.random.default_rng(seed), []
+    side = min(_CROP, *(min(p.shape) for p in planes))
     for choice in rng.integers(len(planes), size=_CROPS):
-        top, left = rng.integers(np.subtract(planes[choice].shape[:2], side - 1))
+        top, left = rng.integers(np.subtract(planes[choice].shape, side - 1))
         crop = np.rot90(planes[choice][top : top + side, left : left + side], int(rng.integers(4)))
         sigma = rng.triangular(np.log(sigmas[0]), np.log(sigmas) @ [0.35, 0.65], np.log(sigmas[1]))
-        crops.append((crop[:: rng.choice([-1, 1])] - crop.mean(axis=(0, 1))) / np.exp(sigma))
-    clean = np.ascontiguousarray(np.moveaxis(np.array(crops, np.float32), -1, 0))
-    blur = np.pad([[1.0]], 3)
-    if rng.random() < 0.15:
-        blur = rng.uniform(0, 0.15) * blur + ndimage.gaussian_filter(
-            blur, rng.uniform(0.3, 1.1) * rng.uniform(0.6, 1.2, 2)
-        )
-    blur /= np.linalg.norm(blur)
-    y = clean + ndimage.convolve(
-        rng.standard_normal(clean.shape, np.float32), blur[None, None], mode="wrap"
-    )
+        crops.append((crop[:: rng.choice([-1, 1])] - crop.mean()) / np.exp(sigma))
+    clean = np.array(crops, np.float32)
+    y = clean + rng.standard_normal(clean.shape, np.float32)
 
     tape: list[tuple[Array, ...]] = []
-    correlation = signal.correlate2d(blur, blur)
-    hints = None
-    if leader is not None:
-        hints = hints_from(descend(leader, y[0], leader.sensitivities(correlation)))
-    sensitivities = weights.sensitivities(correlation)
-    errors = descend(weights, y[-1], sensitivities, tape, hints) - clean[-1]
+    sensitivities = weights.sensitivities(np.ones((1, 1)))
+    errors = descend(weights, y, sensitivities, tape) - clean
     # Flat crops can be restored almost perfectly, and must not outweigh the rest.
     squared = np.square(errors).mean(axis=(1, 2), keepdims=True) + np.float32(0.1)
     slope = 2 * errors / squared / errors.size
-    return float(np.log(squared).mean()), gradient(
-        weights, y[-1], sensitivities, tape, slope, hints
-    )
+    return float(np.log(squared).mean()), gradient(weights, y, sensitivities, tape, slope)
 
 
-def _orthogonalised(matrices: Array) -> Array:
+def orthogonalised(matrices: Any) -> Any:
     """Bring all singular values near 1, by Newton–Schulz steps."""
-    x = matrices / (np.linalg.norm(matrices, axis=(-2, -1), keepdims=True) + 1e-12)
+    x = matrices / ((matrices**2).sum(axis=(-2, -1), keepdims=True) ** 0.5 + 1e-12)
     for _ in range(5):
         gram = x @ x.mT
         x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
-    return np.asarray(x)
+    return x
 
 
 def train(
@@ -100,12 +59,8 @@ def train(
     n_steps: int,
     rate: float,
     seed: int = 0,
-    leader: Weights | None = None,
 ) -> Iterator[tuple[float, Weights]]:
-    """Yield the loss and the weights after each step, for noise within the range `sigmas`.
-
-    `planes` have shape (height, width, 1). For guided weights they have two channels: a guide,
-    which `leader` restores, and the one to learn.
+    """Yield the loss and the weights after each step, for white noise within the range `sigmas`.
 
     Matrices follow their orthogonalised momentum (Muon) and the rest its sign-like Adam step.
     """
@@ -119,7 +74,7 @@ def train(
     for step in range(n_steps):
         losses, slopes = zip(
             *each(
-                lambda key: _slope(weights, planes, sigmas, key, leader),
+                lambda key: _slope(weights, planes, sigmas, key),
                 [(seed, step, task) for task in range(_TASKS)],
             ),
             strict=True,
@@ -131,7 +86,7 @@ def train(
             slope = np.sum(shares, axis=0)
             momentum += 0.07 * (slope - momentum)
             if part is weights.matrices:
-                part -= size * _orthogonalised(momentum + 0.07 * (slope - momentum))
+                part -= size * orthogonalised(momentum + 0.07 * (slope - momentum))
             else:
                 power += max(0.01, 1 / (step + 1)) * (slope**2 - power)
                 part -= 0.4 * size * momentum / (np.sqrt(power) + 1e-12)

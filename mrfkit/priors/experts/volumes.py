@@ -44,7 +44,7 @@ class Slices:
         """
         # Slices lie across the axis whose spacing is unlike the others'.
         oddness = np.abs(np.log(np.divide(spacing, np.median(spacing))))
-        axis = int(oddness.argmax()) if lags.size == 1 else 0
+        axis = int(oddness.argmax())
         row = np.pad(lags[len(lags) // 2, lags.shape[1] // 2 :], (0, _LAGS[-1]))
         curves = {
             a: _variogram(volume, valid, a) + _FAINT * np.sqrt(_LAGS * spacing[a] / min(spacing))
@@ -59,13 +59,13 @@ class Slices:
             return cls(axis, _lag_of(across[0], within))
         return cls(axis, 1 / _lag_of(within[0], across))
 
-    def restore(self, restore: Restore, volume: Array, is_white: bool) -> Array:
+    def restore(self, restore: Restore, volume: Array) -> Array:
         """Restore a volume under noise of unit variance, which may be correlated within slices."""
         volume = np.moveaxis(volume, self.axis, 0)
         depth = int(np.clip(round(_SLAB / self.thickness), 1, min(_MAX_SLICES, len(volume))))
         alone, slabs = self._weight(_THICK), self._weight(_THIN)
-        # Planes across the slices need the same noise in every direction, and room for a clique.
-        if not is_white or min(volume.shape) < 8 or 1 in (alone, slabs):
+        # Planes across the slices need room for a clique.
+        if min(volume.shape) < 8 or 1 in (alone, slabs):
             return np.moveaxis(_in_slabs(restore, volume, depth), 0, self.axis)
         each = restore(volume)
         first = _three_ways(restore, volume, each)

@@ -1,0 +1,1 @@
+"""Clean scenes, and the noise of many sensors, to learn from."""
