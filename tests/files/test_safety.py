@@ -411,7 +411,7 @@ def test_a_folder_is_not_replaced_by_a_file_nor_read_because_a_star_caught_it(fo
 
 
 UNCLOSED = """
-import resource, sys
+import gc, os, resource, sys
 from pathlib import Path
 from mrfkit.files.netcdf.reading import opened
 
@@ -421,7 +421,11 @@ try:
         resource.setrlimit(resource.RLIMIT_FSIZE, (999, resource.RLIM_INFINITY))
         file.createVariable("t", "f8", "x")[:] = 1
 except (OSError, RuntimeError):
-    print(file.isopen())
+    print(file.isopen(), flush=True)
+del file
+gc.collect()
+# The exit handler of HDF5 1.14.2 crashes on such a file, whoever wrote it.
+os._exit(0)
 """
 
 

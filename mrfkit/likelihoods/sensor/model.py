@@ -19,7 +19,8 @@ from mrfkit.likelihoods.approximations.sensed import Sensed
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.forms import GaussianNoise
-from mrfkit.likelihoods.sensor import impulses, stripes
+from mrfkit.likelihoods.sensor import stripes
+from mrfkit.likelihoods.sensor.impulses import Impulses
 from mrfkit.likelihoods.sensor.level import clipping
 from mrfkit.likelihoods.sensor.measure import Blocks, PlaneNoise
 
@@ -57,6 +58,8 @@ class Sensor(Likelihood):
     relative_, means_ : ndarray of shape (n_channels,)
     shared_ : ndarray of shape (n_channels, n_channels)
         The noise's correlation between channels.
+    laws_ : dict
+        For each channel with impulses, the values that they take.
     components_ : ndarray of shape (n_channels, n_channels)
         Its columns are the image's principal components once the noise is even, weakest first.
     correlations_ : list of 2-D ndarray
@@ -125,11 +128,15 @@ class Sensor(Likelihood):
         """Return one pixel's log-density, without clipping or stripes. Channels are last."""
         deviations, share = self.deviations(x), np.asarray(self.impulses)
         usual = -(((y - x) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
+        if not self.laws_:
+            return np.asarray(usual)
+        y = np.broadcast_to(y, usual.shape)
+        wild = np.zeros(usual.shape)
+        for c, law in self.laws_.items():
+            at = (..., c if len(share) > 1 else slice(None))
+            wild[at] = law.density(y[at]) * (abs((y[at] - law.low) / law.span - 0.5) <= 0.5)
         with np.errstate(divide="ignore"):
-            wild = np.log(
-                share / self._span * ((self.range_[0] <= y) & (y <= self.range_[0] + self._span))
-            )
-        return np.asarray(np.logaddexp(np.log1p(-share) + usual, wild))
+            return np.asarray(np.logaddexp(np.log1p(-share) + usual, np.log(wild)))
 
     def deviations(self, x: Array, channel: int | slice = slice(None)) -> Array:
         """Give the deviation of the Gaussian noise at true values with channels last."""
@@ -160,30 +167,23 @@ class Sensor(Likelihood):
             # A subclass's own `logpdf` is asked of single values, so one law serves all channels.
             image = _channels_side_by_side(image)
         given = {name: self._for_channels(name, image.n_channels) for name in self._BY_CHANNEL}
-        pixels = image.some_pixels(2**17).astype(float)
-        low, high = np.quantile(pixels, [0.002, 0.998], axis=0)
-        # Keep a few wild values from setting the range, unless they are all that varies.
-        reach = np.where(high > low, 100 * (high - low), np.inf)
-        bounds = (
-            np.maximum(low - reach, pixels.min(axis=0)),
-            np.minimum(high + reach, pixels.max(axis=0)),
-        )
-        known = self.replace(
-            **given, limits=self.limits or clipping(pixels), range_=np.array(bounds)
-        )
-        image = replace(
-            image,
-            values=image.values.clip(*np.array([low - reach, high + reach], image.values.dtype)),
-        )
+        known, image = self.replace(**given, laws_={}), _tamed(image)
         if known.stripes is None:
             known.stripes = stripes.deviations(image)
-        image = stripes.removed(image, np.asarray(known.stripes))
-        blocks = Blocks.of(image)
-        fitted = known._with_levels(blocks.noise(), pixels)
+        fitted, blocks = known._measured(image)
         if np.any(fitted.impulses):
-            blocks = Blocks.of(fitted._without_impulses(image))
-            fitted = known.replace(impulses=fitted.impulses)._with_levels(blocks.noise(), pixels)
+            for c in np.flatnonzero(shares := np.asarray(fitted.impulses)).tolist():
+                channel = replace(image, values=image.values[..., [c]])
+                known.laws_[c] = Impulses.of(channel, shares[c], partial(fitted.deviations, channel=c))
+            known.impulses, fitted.laws_ = shares, known.laws_
+            fitted, blocks = known._measured(fitted._without_impulses(image))
         return fitted._with_spectra(blocks)
+
+    def _measured(self, image: Image) -> tuple[Self, Blocks]:
+        pixels = image.some_pixels(2**17).astype(float)
+        blocks = Blocks.of(stripes.removed(image, np.asarray(self.stripes)))
+        limits, bounds = self.limits or clipping(pixels), np.array([pixels.min(0), pixels.max(0)])
+        return self.replace(limits=limits, range_=bounds)._with_levels(blocks.noise(), pixels), blocks
 
     def _for_channels(self, name: str, count: int) -> Array | None:
         given, shape = getattr(self, name), (count, *self._BY_CHANNEL[name][0])
@@ -216,7 +216,7 @@ class Sensor(Likelihood):
         # A noise-free channel still needs a positive scale to divide by.
         variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
         pooled = float(variance.mean())
-        relative, gain, curvature, least = (a / pooled for a in (variance, slope, curvature, least))
+        relative, gain, curvature, least = (a / pooled + 0.0 for a in (variance, slope, curvature, least))
         scale = self.scale or pooled**0.5
         if self.gain is not None:
             gain, curvature, least = np.asarray(self.gain), 0 * curvature, 0.01 * relative
@@ -258,17 +258,14 @@ class Sensor(Likelihood):
 
     def cleaned(self, image: Image) -> Image:
         """Take the stripes and the impulses out of an image, so that Gaussian noise is left."""
-        return self._without_impulses(stripes.removed(image, np.asarray(self.stripes)))
+        return stripes.removed(self._without_impulses(image), np.asarray(self.stripes))
 
     def _without_impulses(self, image: Image) -> Image:
-        shares = np.asarray(self.impulses)
-        if not shares.any():
+        if not self.laws_:
             return image
         values = np.array(smooth_fill(image), order="C")
-        planes = values.reshape(-1, *(1, *values.shape)[-3:])
-        for c in np.flatnonzero(shares).tolist():
-            deviation = partial(self.deviations, channel=c)
-            planes[..., c] = impulses.mended(planes[..., c], deviation, shares[c], self._span[c])
+        for c, law in self.laws_.items():
+            values[..., c] = law.mended(values[..., c], partial(self.deviations, channel=c))[0]
         return replace(image, values=values)
 
     def draw(self, y: Array) -> Array:
@@ -306,6 +303,14 @@ class Sensor(Likelihood):
         return Stabiliser(
             knots.T, self.deviations(knots).T, limits=self.limits, is_noiseless=self.is_exact_
         )
+
+
+def _tamed(image: Image) -> Image:
+    """Keep a few wild values from setting the range, unless they are all that varies."""
+    low, high = np.quantile(image.some_pixels(2**17).astype(float), [0.002, 0.998], axis=0)
+    reach = np.where(high > low, 100 * (high - low), np.inf)
+    bounds = np.array([low - reach, high + reach]).clip(image.values.min(), image.values.max())
+    return replace(image, values=image.values.clip(*bounds.astype(image.values.dtype)))
 
 
 def _channels_side_by_side(image: Image) -> Image:

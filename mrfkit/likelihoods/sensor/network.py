@@ -63,7 +63,7 @@ def read(
     white = _mean(spectrum, trust.sum(axis=-2), -1)[..., None]
     spectrum = noisy * xp.exp(white + coloured * (spectrum - white))
     return Reading(
-        spectrum, curve, least, impulsive[..., 0] * xp.exp(share.clip(-9, 4) - 5), traits
+        spectrum, curve, least, impulsive[..., 0] * xp.exp(share.clip(-9, 4.2) - 5), traits
     )
 
 
