@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from mrfkit.priors.experts.training import orthogonalised
 
 
-def options(description):
+def options(description, **defaults):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("photographs", type=Path, help="a folder of PNG files")
     parser.add_argument("output", type=Path, help="a folder for the weights")
@@ -24,7 +24,11 @@ def options(description):
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=float, default=4e-3, help="it falls to 0 in that time")
     parser.add_argument("--workers", type=int, default=8, help="processes that simulate")
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--reuse", type=int, help="how often an example is seen, on average")
+    parser.add_argument("--memory", type=int, help="how many chunks of examples are kept")
     parser.add_argument("--seed", type=int, default=0)
+    parser.set_defaults(**defaults)
     return parser.parse_args()
 
 
@@ -59,12 +63,12 @@ def _optimiser(is_matrix, decay):
     return optax.chain(optax.zero_nans(), optax.clip_by_global_norm(1), both)
 
 
-def learn(loss, weights, is_matrix, chunks, arguments, *, batch, reuse, memory, decay):
+def learn(loss, weights, is_matrix, chunks, arguments, decay):
     """Yield the weights now and then, and at the end.
 
-    `loss(weights, examples, key)` gives a number and figures to print. The last `memory` chunks are
-    kept, and each example is seen `reuse` times on average.
+    `loss(weights, examples, key)` gives a number and figures to print.
     """
+    batch, reuse, memory = arguments.batch, arguments.reuse, arguments.memory
     optimiser, begun = _optimiser(is_matrix, decay), time.monotonic()
 
     def advance(weights, state, kept, chunk, n, rate):

@@ -124,11 +124,10 @@ def save(networks, folder):
 
 
 if __name__ == "__main__":
-    arguments = learning.options(__doc__)
+    arguments = learning.options(__doc__, batch=48, reuse=24, memory=300)
     pool, chunks = learning.simulated(restorations.examples, 96, arguments)
     start = start_from(arguments.start, np.random.default_rng(arguments.seed))
     is_matrix = jax.tree.map(lambda array: array.ndim == 4, start)
-    settings = {"batch": 48, "reuse": 24, "memory": 300, "decay": 0.005}
     with pool:
-        for networks in learning.learn(loss, start, is_matrix, chunks, arguments, **settings):
+        for networks in learning.learn(loss, start, is_matrix, chunks, arguments, decay=0.005):
             save(networks, arguments.output)

@@ -67,7 +67,7 @@ def loss(weights, examples, _):
 
 
 if __name__ == "__main__":
-    arguments = learning.options(__doc__)
+    arguments = learning.options(__doc__, batch=256, reuse=16, memory=600)
     pool, chunks = learning.simulated(readings.examples, 512, arguments)
     jax.config.update("jax_enable_x64", True)
     if arguments.start:
@@ -76,8 +76,7 @@ if __name__ == "__main__":
         start = untrained(np.random.default_rng(arguments.seed))
     start = {name: np.float32(array) for name, array in start.items()}
     is_matrix = {name: a.ndim == 2 and min(a.shape) >= WIDTH for name, a in start.items()}
-    settings = {"batch": 256, "reuse": 16, "memory": 600, "decay": 0.03}
     with pool:
-        for weights in learning.learn(loss, start, is_matrix, chunks, arguments, **settings):
+        for weights in learning.learn(loss, start, is_matrix, chunks, arguments, decay=0.03):
             halves = {name: np.float16(array) for name, array in weights.items()}
             np.savez(arguments.output / "network.npz", **halves)

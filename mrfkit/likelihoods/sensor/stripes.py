@@ -16,7 +16,7 @@ from mrfkit.core.image import Image, thin
 #: An offset is measured over this length of its row, and so may drift along it.
 LENGTH = 128
 # The rows of a window, to measure stripes in and to remove them from.
-_TALL, _SHORT = 64, 32
+_TALL, _SHORT = 64, (8, 16, 32)
 #: Fewer rows or columns than this show too little.
 _LEAST = 32
 
@@ -76,15 +76,16 @@ def _deviation(planes: Array, valid: Array) -> float:
         np.diff(profiles, axis=1) / 2**0.5,
         *np.array_split(waves[:, height // 8 :], 3, axis=1),
     ]
-    return float(max(min(map(_shared_variance, views)), 0) ** 0.5)
+    return float(min(map(_shared_variance, views)) ** 0.5)
 
 
 def _shared_variance(pairs: Array) -> float:
-    """Give the robust covariance of pairs, less what chance could show."""
+    """Give the robust covariance of pairs, shrunk to zero where chance could show as much."""
     together, apart = ((np.median(np.abs(pairs @ [1, sign])) / 0.6745) ** 2 / 2 for sign in (1, -1))
     # Windows overlap, and a median is less sure than a mean. This is about three standard errors.
     chance = 10 * apart / np.sqrt(pairs.size / 2)
-    return float((together - apart) / 2 - chance)
+    shared = float(together - apart) / 2
+    return shared - float(chance) ** 2 / shared if shared > chance else 0.0
 
 
 def _offsets(planes: Array, valid: Array, deviation: float, start: int) -> Array:
@@ -126,14 +127,17 @@ def _typical(steps: Array, is_live: Array) -> Array:
 
 def _white_part(profiles: Array) -> Array:
     """Give the white noise of unit variance in profiles, by shrinking sliding cosine transforms."""
-    count, margin = profiles.shape[1], _SHORT - 1
-    padded = np.pad(profiles, [(0, 0), (margin, margin)], "symmetric")
-    waves = fft.dct(sliding_window_view(padded, _SHORT, axis=1), norm="ortho")
-    # What is three deviations strong is as likely the scene's.
-    kept = 1 - 1 / (1 + np.square(np.minimum(np.abs(waves) / 3, 1e3)) ** 4)
-    kept[..., 0] = 1
-    # Windows with an edge spread it over many waves, and count for less.
-    trust = 1 / np.square(kept.sum(axis=-1, keepdims=True))
-    parts = fft.idct(waves * (1 - kept), norm="ortho") * trust
-    rows = np.arange(count)[:, None] + np.arange(_SHORT)
-    return np.asarray(parts[:, rows, np.arange(margin, -1, -1)].sum(-1) / trust[:, rows, 0].sum(-1))
+    found, weights = np.zeros((2, *profiles.shape))
+    for size in _SHORT:
+        padded = np.pad(profiles, [(0, 0), (size - 1, size - 1)], "symmetric")
+        waves = fft.dct(sliding_window_view(padded, size, axis=1), norm="ortho")
+        # What is three deviations strong is as likely the scene's.
+        kept = 1 - 1 / (1 + np.square(np.minimum(np.abs(waves) / 3, 1e3)) ** 4)
+        kept[..., 0] = 1
+        # Windows with an edge spread it over many waves, and count for less.
+        trust = kept.mean(axis=-1, keepdims=True) ** -2 / size
+        parts = fft.idct(waves * (1 - kept), norm="ortho") * trust
+        rows = np.arange(profiles.shape[1])[:, None] + np.arange(size)
+        found += parts[:, rows, np.arange(size)[::-1]].sum(axis=-1)
+        weights += trust[:, rows, 0].sum(axis=-1)
+    return np.asarray(found / weights)
