@@ -1,4 +1,4 @@
-"""Learning from examples that other processes keep simulating. It is meant for a GPU."""
+"""Learning from examples that other processes keep simulating. A GPU helps much."""
 
 import argparse
 import itertools

@@ -15,7 +15,7 @@ from simulation.restorations import DILATIONS
 from mrfkit.priors.experts import steps, storage
 from mrfkit.priors.experts.steps import WIDTH, Weights
 
-NAMES, CROP, HALF = ("photographs", "colours"), 96, jnp.bfloat16
+NAMES, CROP = ("photographs", "colours"), 96
 #: Where each pixel of each clique lies in a crop, at each dilation.
 CLIQUES = {
     dilation: (CROP * rows[:, None, :, None] + columns[:, None]).reshape(-1, WIDTH).astype(np.int32)
@@ -40,13 +40,18 @@ def centred(matrices):
     return matrices.at[:, 4].add(-matrices[:, 4].mean(axis=2, keepdims=True))
 
 
+def narrow(array):
+    """Halve the precision on a GPU, whose speed is that of its memory."""
+    return array.astype(jnp.bfloat16 if jax.default_backend() == "gpu" else np.float32)
+
+
 def cut(planes, dilation):
     cliques = planes[:, CLIQUES[dilation]]
-    return (cliques - cliques.mean(axis=-1, keepdims=True)).astype(HALF)
+    return narrow(cliques - cliques.mean(axis=-1, keepdims=True))
 
 
 def strengths(responses):
-    return (2 * abs(responses) / (abs(responses) + steps.KNEE)).astype(HALF)
+    return narrow(2 * abs(responses) / (abs(responses) + steps.KNEE))
 
 
 def descend(network, y, shares, covariances, hints=None):
@@ -60,14 +65,14 @@ def descend(network, y, shares, covariances, hints=None):
         )
         filters, covariance = matrices[:, 0], covariances[:, sorted(CLIQUES).index(dilation)]
         gains = (filters * (covariance @ filters)).sum(axis=1) / (filters**2).sum(axis=1)
-        A, W, U, V, B, *G = matrices.astype(HALF).swapaxes(0, 1)
+        A, W, U, V, B, *G = narrow(matrices).swapaxes(0, 1)
         z = x + mu[:, None] * (y - x)
         responses = cut(z, dilation) @ A
         felt = responses * jnp.maximum(gains, 0.01)[:, None] ** -0.5
         state = strengths(felt) @ W + (state @ U if t else 0) + (hints @ G[0] if G else 0)
-        state = jax.nn.relu(state + vectors[:, :1]).astype(HALF)
+        state = narrow(jax.nn.relu(state + vectors[:, :1]))
         gates = jax.nn.sigmoid(steps.SHARPNESS * (state @ V + vectors[:, 1:]))
-        pushes = (gates * responses / (1 + (felt * steps.TAIL) ** 2)).astype(HALF)
+        pushes = narrow(gates * responses / (1 + (felt * steps.TAIL) ** 2))
         x = z.at[:, CLIQUES[dilation]].add(-steps.SHARE * (pushes @ B).astype(np.float32))
     return x
 

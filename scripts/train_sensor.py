@@ -75,7 +75,7 @@ if __name__ == "__main__":
     else:
         start = untrained(np.random.default_rng(arguments.seed))
     start = {name: np.float32(array) for name, array in start.items()}
-    is_matrix = {name: a.ndim == 2 and min(a.shape) >= WIDTH for name, a in start.items()}
+    is_matrix = {name: a.ndim == 2 and min(a.shape) > 2 * len(SHARES) for name, a in start.items()}
     with pool:
         for weights in learning.learn(loss, start, is_matrix, chunks, arguments, decay=0.03):
             halves = {name: np.float16(array) for name, array in weights.items()}

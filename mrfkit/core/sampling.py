@@ -1,7 +1,7 @@
 """Bounded samples of images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -95,6 +95,12 @@ class Sample:
 def sample_of(images: Sequence[Image], budget: int, side: int = 181, **wishes: bool) -> Image:
     """Join a `Sample` into one image. Tiles of the usual `side` hold 2¹⁵ pixels."""
     return Sample.of(images, budget, side, **wishes).image(images)
+
+
+def channels_side_by_side(image: Image) -> Image:
+    """Join the channels into an image of one, so that a single law is fitted to all."""
+    planes = [replace(image, values=image.values[..., [c]]) for c in range(image.n_channels)]
+    return Sample.whole(planes).image(planes)
 
 
 def _content(image: Image, window: Window, varied: bool) -> float:

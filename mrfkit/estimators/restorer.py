@@ -57,6 +57,8 @@ class Restorer(FieldEstimator):
         Fitted copies of the components.
     approximation_
         How the solver restates the observations under that likelihood.
+    bands_
+        Which channels had any data, and how a gap in one is filled from the others.
     n_iter_, stop_reason_, converged_, history_
         How the run on the first image went.
 
@@ -103,7 +105,7 @@ class Restorer(FieldEstimator):
         if not images:
             raise ValueError("No pixel of X has data in all its bands. Restore them one by one.")
         sample = self._sample(images, varied=True)
-        self._bands = bands.related_as_in(sample)
+        self.bands_ = bands.related_as_in(sample)
         self.likelihood_ = likelihood.fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
         return sample
@@ -117,7 +119,7 @@ class Restorer(FieldEstimator):
     @property
     def _pose(self) -> partial[Observation]:
         noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
-        return partial(_posed, self._bands, approximation=noise, seed=seed, fills=fills)
+        return partial(_posed, self.bands_, approximation=noise, seed=seed, fills=fills)
 
     def _application(self) -> Application:
         least = self.likelihood_.least
@@ -125,7 +127,7 @@ class Restorer(FieldEstimator):
         # The tiles of a volume are too small for a wider halo.
         fields["halo"] += self.approximation_.halo * (self.ndim_ < 3)
         return Restoration(
-            pose=self._pose, output=Output(), least=least, bands=self._bands, **fields
+            pose=self._pose, output=Output(), least=least, bands=self.bands_, **fields
         )
 
 

@@ -9,10 +9,11 @@ from scipy import optimize, special, stats
 from mrfkit.core.component import Array
 from mrfkit.core.contracts import closed_form_of
 from mrfkit.core.image import Image, thin
+from mrfkit.core.sampling import channels_side_by_side
 from mrfkit.likelihoods.approximations.pooled import BEYOND, Counts, Looks
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.sensor.level import block_noise, small_blocks
-from mrfkit.likelihoods.sensor.variogram import variance_and_correlation
+from mrfkit.likelihoods.sensor.measure import Blocks
 
 
 class _Positive(Likelihood):
@@ -143,8 +144,9 @@ class Speckle(_Positive):
         if not is_seen.any():
             return self.replace(looks=self.looks or 1.0)
         logs = np.log(np.where(is_seen[..., None], image.values, np.nan))
-        variance, correlation = variance_and_correlation(Image.of(logs, image.spacing))
-        return self.replace(looks=self.looks or _looks_for(variance), correlation_=correlation)
+        (noise,) = Blocks.of(channels_side_by_side(Image.of(logs, image.spacing))).noise()
+        looks = self.looks or _looks_for(noise.variance)
+        return self.replace(looks=looks, correlation_=noise.correlation)
 
     @closed_form_of("logpdf")
     def approximation(self, sample: Image) -> Looks:

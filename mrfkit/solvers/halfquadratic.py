@@ -11,7 +11,7 @@ from mrfkit.core.contracts import methods_of, offers
 from mrfkit.core.image import thin
 from mrfkit.core.problem import Observation
 from mrfkit.core.state import State
-from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
+from mrfkit.likelihoods.approximations.stabiliser import FAR, Stabiliser
 from mrfkit.priors.protocols import ColouredDenoiser, Denoiser
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.pyramid import binned, block_of, with_means_of
@@ -91,8 +91,12 @@ class HalfQuadratic(Solver):
                 # An estimate is no observation: its bias has been taken out already.
                 (means, truths), holes = noise.inverse, ~image.valid
                 channels[:, holes] = np.interp(estimate[holes].T, truths, means)
+            # The transform cuts off values beside which the noise is as nothing. They stay.
+            is_far = max(channels.max(), -channels.min()) >= FAR and np.abs(channels) >= FAR
             channels = self._denoised(prior, channels, noise, deviation, is_draft)
             estimate = noise.backward(channels, values.dtype)
+            if np.any(is_far):
+                np.copyto(estimate, values, where=np.moveaxis(is_far, 0, -1))
             if is_scored or approximation.is_exact:
                 estimate.clip(image.values.min(), image.values.max(), out=estimate)
             if done < len(rounds):

@@ -203,7 +203,9 @@ def camera(rng, x):
 def with_impulses(rng, y):
     """Replace some pixels by extremes or by anything. Return them and their share."""
     share, (low, high), kind = between(rng, 3e-4, 0.4), np.quantile(y, [0, 1]), rng.integers(4)
-    high += rng.choice([0, between(rng, 0.1, 5), between(rng, 1, 3e3)], p=[0.45, 0.4, 0.15]) * (high - low)
+    high += rng.choice([0, between(rng, 0.1, 5), between(rng, 1, 3e3)], p=[0.45, 0.4, 0.15]) * (
+        high - low
+    )
     low -= (rng.random() < 0.3) * rng.uniform(0, 0.5) * (high - low)
     is_hit = rng.random(y.shape) < share
     count = is_hit.sum()

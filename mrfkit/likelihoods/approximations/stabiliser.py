@@ -10,7 +10,7 @@ from mrfkit.core.threads import each
 
 _CHUNK = 2**16
 #: In deviations. A wilder value, such as a fill value, would overflow the arithmetic around it.
-_FAR = 1e6
+FAR = 1e6
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Stabiliser:
         """Transform (..., n_channels) into float32 of shape (n_channels, ...)."""
         result = np.empty((y.shape[-1], *y.shape[:-1]), np.float32)
         for c, channel in enumerate(result):
-            _map(y.reshape(-1, len(result))[:, c], channel.reshape(-1), *self._table(c), _FAR)
+            _map(y.reshape(-1, len(result))[:, c], channel.reshape(-1), *self._table(c), FAR)
         return result
 
     def backward(self, channels: Array, dtype: DTypeLike) -> Array:

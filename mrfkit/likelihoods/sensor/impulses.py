@@ -21,7 +21,11 @@ from mrfkit.core.tiling import Tiling, with_halo
 BINS, SWEEPS = 256, 3
 # A neighbour's place, its weight, and its share in the surface.
 _RING = np.array(
-    [(i, j, *((0.5, -0.2) if i * j else (1, 0.45))) for i, j in product((-1, 0, 1), repeat=2) if i or j]
+    [
+        (i, j, *((0.5, -0.2) if i * j else (1, 0.45)))
+        for i, j in product((-1, 0, 1), repeat=2)
+        if i or j
+    ]
 )
 _ROW = np.array([(0, j, 1 / abs(j), (2 / 3, -1 / 6, 0)[abs(j) - 1]) for j in (-3, -2, -1, 1, 2, 3)])
 # These, and the ring's weights, were fitted to simulated scenes and Kodak pictures.

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,33 +29,22 @@ def _weights() -> dict[str, Array]:
         return {name: array.astype(np.float32) for name, array in archive.items()}
 
 
-@dataclass(frozen=True)
-class PlaneNoise:
-    """The noise of one channel or component.
+class PlaneNoise(NamedTuple):
+    """The noise of one channel or component."""
 
-    Attributes
-    ----------
-    variance, slope, curvature : float
-        Of the variance as a parabola in the true value less `mean`.
-    least : float
-        The least variance that there is.
-    darkest, brightest : float
-        The range of true values in which it was seen.
-    correlation : ndarray
-        The autocorrelation, with lag zero at the centre.
-    impulses : float
-        The share of pixels that are replaced by wild values.
-    """
-
+    #: The variance is a parabola in the true value less `mean`, and no less than `least`.
     variance: float
+    slope: float
+    curvature: float
+    least: float
     mean: float
+    #: The range of true values in which it was seen.
     darkest: float
     brightest: float
+    #: The share of pixels that are replaced by wild values.
+    impulses: float
+    #: The autocorrelation, with lag zero at the centre.
     correlation: Array
-    slope: float = 0.0
-    curvature: float = 0.0
-    least: float = 0.0
-    impulses: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -98,7 +88,7 @@ def _measured(blocks: Array, guides: Array | None, are_whole: bool) -> PlaneNois
     is_varied, white = np.ptp(blocks, axis=(1, 2)) > 0, np.ones((1, 1))
     if not is_varied.any():
         mean = float(blocks.mean())
-        return PlaneNoise(0.0, mean, mean, mean, white)
+        return PlaneNoise(0, 0, 0, 0, mean, mean, mean, 0, white)
     seen = Description.of(blocks[is_varied], None if guides is None else guides[is_varied])
     found = network.read(_weights(), seen.features, seen.log_powers, seen.brightness, seen.ranks)
     spectrum = found.spectrum.astype(float)
@@ -109,12 +99,12 @@ def _measured(blocks: Array, guides: Array | None, are_whole: bool) -> PlaneNois
     )
     return PlaneNoise(
         variance,
-        seen.centre,
-        darkest,
-        brightest,
-        lags / lags.max() if are_whole and variance else white,
         slope=variance / seen.reach * float(found.curve[1]),
         curvature=variance / seen.reach**2 * float(found.curve[2]),
         least=variance * min(float(found.least[0]), 1),
+        mean=seen.centre,
+        darkest=darkest,
+        brightest=brightest,
         impulses=float(found.impulses),
+        correlation=lags / lags.max() if are_whole and variance else white,
     )

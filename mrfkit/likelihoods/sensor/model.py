@@ -13,7 +13,7 @@ from mrfkit.core.component import Array, check_positive
 from mrfkit.core.contracts import closed_form_of, offers
 from mrfkit.core.filters import smooth_fill
 from mrfkit.core.image import Image
-from mrfkit.core.sampling import Sample
+from mrfkit.core.sampling import channels_side_by_side
 from mrfkit.core.statistics import principal_axes, robust_spread
 from mrfkit.likelihoods.approximations.sensed import Sensed
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
@@ -140,17 +140,8 @@ class Sensor(Likelihood):
 
     def deviations(self, x: Array, channel: int | slice = slice(None)) -> Array:
         """Give the deviation of the Gaussian noise at true values with channels last."""
-        mean, top, relative, gain, curvature, least = (
-            np.asarray(a)[channel]
-            for a in (
-                self.means_,
-                self.top_,
-                self.relative_,
-                self.gain,
-                self.curvature,
-                self.least_,
-            )
-        )
+        parts = self.means_, self.top_, self.relative_, self.gain, self.curvature, self.least_
+        mean, top, relative, gain, curvature, least = (np.asarray(a)[channel] for a in parts)
         # Far beyond what was seen, a parabola is only a guess. Its tangent does less harm.
         step, beyond = np.minimum(x, top) - mean, np.maximum(x - top, 0)
         rise = np.maximum(gain + 2 * curvature * (top - mean), 0)
@@ -165,7 +156,7 @@ class Sensor(Likelihood):
     def fit_noise(self, image: Image) -> Self:
         if not offers(self, GaussianNoise):
             # A subclass's own `logpdf` is asked of single values, so one law serves all channels.
-            image = _channels_side_by_side(image)
+            image = channels_side_by_side(image)
         given = {name: self._for_channels(name, image.n_channels) for name in self._BY_CHANNEL}
         known, image = self.replace(**given, laws_={}), _tamed(image)
         if known.stripes is None:
@@ -174,7 +165,9 @@ class Sensor(Likelihood):
         if np.any(fitted.impulses):
             for c in np.flatnonzero(shares := np.asarray(fitted.impulses)).tolist():
                 channel = replace(image, values=image.values[..., [c]])
-                known.laws_[c] = Impulses.of(channel, shares[c], partial(fitted.deviations, channel=c))
+                known.laws_[c] = Impulses.of(
+                    channel, shares[c], partial(fitted.deviations, channel=c)
+                )
             known.impulses, fitted.laws_ = shares, known.laws_
             fitted, blocks = known._measured(fitted._without_impulses(image))
         return fitted._with_spectra(blocks)
@@ -183,7 +176,9 @@ class Sensor(Likelihood):
         pixels = image.some_pixels(2**17).astype(float)
         blocks = Blocks.of(stripes.removed(image, np.asarray(self.stripes)))
         limits, bounds = self.limits or clipping(pixels), np.array([pixels.min(0), pixels.max(0)])
-        return self.replace(limits=limits, range_=bounds)._with_levels(blocks.noise(), pixels), blocks
+        return self.replace(limits=limits, range_=bounds)._with_levels(
+            blocks.noise(), pixels
+        ), blocks
 
     def _for_channels(self, name: str, count: int) -> Array | None:
         given, shape = getattr(self, name), (count, *self._BY_CHANNEL[name][0])
@@ -198,25 +193,15 @@ class Sensor(Likelihood):
     def _with_levels(self, found: list[PlaneNoise], pixels: Array) -> Self:
         """Fill in what is unset of each channel's variance and impulses."""
         variance, slope, curvature, least, means, darkest, brightest, share = np.transpose(
-            [
-                (
-                    n.variance,
-                    n.slope,
-                    n.curvature,
-                    n.least,
-                    n.mean,
-                    n.darkest,
-                    n.brightest,
-                    n.impulses,
-                )
-                for n in found
-            ]
+            [noise[:-1] for noise in found]
         )
         is_exact = self.scale is None and not variance.any()
         # A noise-free channel still needs a positive scale to divide by.
         variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
         pooled = float(variance.mean())
-        relative, gain, curvature, least = (a / pooled + 0.0 for a in (variance, slope, curvature, least))
+        relative, gain, curvature, least = (
+            a / pooled + 0.0 for a in (variance, slope, curvature, least)
+        )
         scale = self.scale or pooled**0.5
         if self.gain is not None:
             gain, curvature, least = np.asarray(self.gain), 0 * curvature, 0.01 * relative
@@ -311,8 +296,3 @@ def _tamed(image: Image) -> Image:
     reach = np.where(high > low, 100 * (high - low), np.inf)
     bounds = np.array([low - reach, high + reach]).clip(image.values.min(), image.values.max())
     return replace(image, values=image.values.clip(*bounds.astype(image.values.dtype)))
-
-
-def _channels_side_by_side(image: Image) -> Image:
-    planes = [replace(image, values=image.values[..., [c]]) for c in range(image.n_channels)]
-    return Sample.whole(planes).image(planes)
