@@ -62,7 +62,8 @@ def loss(weights, examples, _):
     costs = jnp.stack([2 - is_noisy, is_noisy, is_noisy, 4 - 3 * is_impulsive], axis=1)
     doubts = (optax.sigmoid_binary_cross_entropy(found.traits, true["traits"]) * costs).sum(axis=1)
     impulses = abs(jnp.log((found.impulses + 3e-4) / (true["impulses"] + 3e-4)))
-    parts = jnp.stack([a.mean() for a in (jnp.log(errors[0] / errors[1]), gaps, doubts, impulses)])
+    errors = jnp.log(errors[0] / errors[1]) * (2 - is_noisy)
+    parts = jnp.stack([a.mean() for a in (errors, gaps, doubts, impulses)])
     return parts @ np.float32([1, 1, 0.1, 0.05]), parts
 
 

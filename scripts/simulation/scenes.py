@@ -301,6 +301,12 @@ def scene(rng, photographs, kinds=KINDS):
     return np.float32(picture.clip(0, 1))
 
 
+def icon(picture, side):
+    """Shrink a scene, and repeat it to the usual size."""
+    small = Image.fromarray(np.uint8(255 * picture)).resize((side, side), Image.Resampling.LANCZOS)
+    return np.pad(np.float32(small) / 255, [(0, SIDE - side)] * 2 + [(0, 0)], "wrap")
+
+
 def varied(rng, picture):
     """Turn a scene and change its tones, so that one serves many times."""
     picture = np.rot90(picture, rng.integers(4))[:: rng.choice([-1, 1]), :, rng.permutation(3)]

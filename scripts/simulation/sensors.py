@@ -88,7 +88,8 @@ def coloured(rng, x):
     noise = _correlated(rng, x.shape)
     if rng.random() < 0.3:
         noise = 0.7 * (noise + noise.mean(axis=-1, keepdims=True))
-    return x + _deviations(rng, x, 3, 45) * noise, x
+    # Where such noise is all there is to see, it is taken for a texture.
+    return x + np.minimum(_deviations(rng, x, 3, 45), 2 * x.std() + 1e-6) * noise, x
 
 
 def counts(rng, x):

@@ -195,6 +195,8 @@ class Sensor(Likelihood):
         variance, slope, curvature, least, means, darkest, brightest, share = np.transpose(
             [noise[:-1] for noise in found]
         )
+        # One or two odd pixels are no evidence of impulses.
+        share = np.maximum(share - 2 / len(pixels), 0)
         is_exact = self.scale is None and not variance.any()
         # A noise-free channel still needs a positive scale to divide by.
         variance = np.maximum(variance, [(1e-4 * (robust_spread(p) or 1)) ** 2 for p in pixels.T])
