@@ -4,6 +4,7 @@ import argparse
 import itertools
 import multiprocessing
 import time
+from collections import deque
 from pathlib import Path
 
 import jax
@@ -29,7 +30,7 @@ def options(description, **defaults):
     parser.add_argument("--memory", type=int, help="how many chunks of examples are kept")
     parser.add_argument("--seed", type=int, default=0)
     parser.set_defaults(**defaults)
-    return parser.parse_args()
+    return parser
 
 
 def _prepare(*job):
@@ -48,7 +49,15 @@ def simulated(examples, count, arguments):
     """Keep stacking `count` of the `examples`. Call this before JAX starts its threads."""
     job = examples, scenes.read_photographs(arguments.photographs), count
     pool = multiprocessing.get_context("fork").Pool(arguments.workers, _prepare, job)
-    return pool, pool.imap_unordered(_simulate, [(arguments.seed, n) for n in range(10**5)])
+
+    def chunks():
+        waiting = deque()
+        for n in itertools.count():
+            waiting.append(pool.apply_async(_simulate, [(arguments.seed, n)]))
+            if len(waiting) > 3 * arguments.workers:
+                yield waiting.popleft().get()
+
+    return pool, chunks()
 
 
 def _optimiser(is_matrix, decay):
@@ -102,7 +111,7 @@ def learn(loss, weights, is_matrix, chunks, arguments, decay):
         kept = kept or {
             name: jnp.zeros((memory * len(a), *a.shape[1:]), a.dtype) for name, a in chunk.items()
         }
-        rate = np.float32(arguments.rate * min((n + 1) / 20, 1 - done))
+        rate = np.float32(arguments.rate * min(20 * done, 1 - done))
         weights, state, kept, figures = advance(weights, state, kept, chunk, n, rate)
         recent.append(np.asarray(figures))
         if done > shown:

@@ -1,6 +1,7 @@
 """Train the weights that `Experts` ships with: plain and guided, for white and coloured noise.
 
-python scripts/train_experts.py KODAK mrfkit/priors/experts
+python scripts/train_experts.py KODAK WHITE
+python scripts/train_experts.py KODAK mrfkit/priors/experts --start WHITE --coloured
 """
 
 from functools import partial
@@ -36,6 +37,7 @@ def untrained(rng, is_guided):
 
 def centred(matrices):
     """Keep the filters blind to a constant, so that an image's zero cannot matter."""
+    matrices = jnp.asarray(matrices)
     matrices = matrices.at[:, 0].add(-matrices[:, 0].mean(axis=1, keepdims=True))
     return matrices.at[:, 4].add(-matrices[:, 4].mean(axis=2, keepdims=True))
 
@@ -54,9 +56,9 @@ def strengths(responses):
     return narrow(2 * abs(responses) / (abs(responses) + steps.KNEE))
 
 
-def descend(network, y, shares, covariances, hints=None):
+def descend(white, change, y, shares, covariances, hints=None):
     """Do what `steps.descend` does to flattened crops, with a blend of weights for each."""
-    white, change = ((centred(matrices), *rest) for matrices, *rest in network)
+    white, change = ((centred(matrices), *rest) for matrices, *rest in (white, change))
     x, state = y, None
     for t, dilation in enumerate(DILATIONS):
         matrices, vectors, mu = (
@@ -87,14 +89,14 @@ def cropped(planes, key):
     return jnp.where(is_turned, crop[..., ::-1], crop) * (1 - 2 * is_negated)
 
 
-def loss(networks, examples, key):
+def loss(whites, changes, examples, key):
     planes, peaks, covariances = (examples[name] for name in ("planes", "peaks", "covariances"))
     crops = jax.vmap(cropped)(planes, jax.random.split(key, len(planes)))
     hints, parts = None, []
     # The guided weights matter less, and see only half of the batch.
     for c, count in enumerate((len(crops), len(crops) // 2)):
         (x, y), peak = crops[:count, c].swapaxes(0, 1), peaks[:count, c]
-        restored = descend(networks[c], y, 1 - 1 / peak, covariances[:count, c], hints)
+        restored = descend(whites[c], changes[c], y, 1 - 1 / peak, covariances[:count, c], hints)
         # Flat crops can be restored almost perfectly, and must not outweigh the rest.
         parts.append(jnp.log(peak * jnp.square(restored - x).mean(axis=1) + 0.1).mean())
         guides = jax.lax.stop_gradient(restored[: count // 2])
@@ -113,26 +115,37 @@ def start_from(folder, rng):
                 load(folder / f"{name}{end}.npz").learned for end in ("", "_coloured")
             )
         networks.append((white, jax.tree.map(np.subtract, coloured, white)))
-    return jax.tree.map(np.float32, networks)
+    return zip(*jax.tree.map(np.float32, networks), strict=True)
 
 
-def save(networks, folder):
-    for name, (white, change) in zip(NAMES, networks, strict=True):
+def save(whites, changes, folder):
+    for name, white, change in zip(NAMES, whites, changes, strict=True):
         for end, (matrices, *rest) in (
             ("", white),
             ("_coloured", jax.tree.map(np.add, white, change)),
         ):
             weights = Weights(
-                np.asarray(centred(jnp.asarray(matrices))), *rest, np.array(DILATIONS)
+                np.asarray(centred(matrices)), *rest, np.array(DILATIONS)
             )
             storage.save(weights, folder / f"{name}{end}.npz")
 
 
 if __name__ == "__main__":
-    arguments = learning.options(__doc__, batch=48, reuse=24, memory=300)
-    pool, chunks = learning.simulated(restorations.examples, 96, arguments)
-    start = start_from(arguments.start, np.random.default_rng(arguments.seed))
+    parser = learning.options(__doc__, batch=48, reuse=24, memory=300)
+    parser.add_argument("--coloured", action="store_true", help="keep the weights for white noise")
+    arguments = parser.parse_args()
+    examples = restorations.coloured if arguments.coloured else restorations.white
+    pool, chunks = learning.simulated(examples, 96, arguments)
+    whites, changes = start_from(arguments.start, np.random.default_rng(arguments.seed))
+
+    def networks(learned):
+        return (whites, learned) if arguments.coloured else (learned, changes)
+
+    def judged(learned, *rest):
+        return loss(*networks(learned), *rest)
+
+    start = changes if arguments.coloured else whites
     is_matrix = jax.tree.map(lambda array: array.ndim == 4, start)
     with pool:
-        for networks in learning.learn(loss, start, is_matrix, chunks, arguments, decay=0.005):
-            save(networks, arguments.output)
+        for learned in learning.learn(judged, start, is_matrix, chunks, arguments, decay=0.005):
+            save(*networks(learned), arguments.output)

@@ -13,19 +13,22 @@ from simulation import readings
 from mrfkit.likelihoods.sensor import bands, features, network
 
 #: The blocks compare notes in so many rounds, with so many ways to weigh each other.
-WIDTH, ROUNDS, HEADS = 128, 3, 8
+WIDTH, ROUNDS, HEADS = 96, 2, 8
+#: The width of the first layer, and of a plane's summary.
+WIDE = 128
 SHARES = bands.SIZES / bands.SIZES.sum()
 
 
 def untrained(rng):
     count = features.Description.of(rng.random((2, bands.SIDE, bands.SIDE))).features.shape[1]
-    shapes = {"input": (count, 2 * WIDTH), "embed": (2 * WIDTH, WIDTH)}
+    shapes = {"input": (count, WIDE), "embed": (WIDE, WIDTH)}
     for name in (*range(ROUNDS), "last"):
         shapes[f"{name}.attention"] = WIDTH, HEADS
-        shapes[f"{name}.summary"] = (HEADS + 1) * WIDTH, WIDTH
+        shapes[f"{name}.summary"] = (HEADS + 1) * WIDTH, WIDE
     for r in range(ROUNDS):
-        shapes |= {f"{r}.{name}": (WIDTH, WIDTH) for name in ("peers", "own", "update", "plane")}
-    shapes |= {"blocks": (WIDTH, 2 * len(SHARES)), "plane": (WIDTH, len(network.TRAITS) + 3)}
+        shapes |= {f"{r}.{name}": (WIDTH, WIDTH) for name in ("peers", "own", "update")}
+        shapes[f"{r}.plane"] = WIDE, WIDTH
+    shapes |= {"blocks": (WIDTH, 2 * len(SHARES)), "plane": (WIDE, len(network.TRAITS) + 3)}
     weights = {}
     for name, (rows, columns) in shapes.items():
         size = 0.05 if name in ("blocks", "plane") else 0.7
@@ -68,7 +71,7 @@ def loss(weights, examples, _):
 
 
 if __name__ == "__main__":
-    arguments = learning.options(__doc__, batch=256, reuse=16, memory=600)
+    arguments = learning.options(__doc__, batch=256, reuse=6, memory=600).parse_args()
     pool, chunks = learning.simulated(readings.examples, 512, arguments)
     jax.config.update("jax_enable_x64", True)
     if arguments.start:

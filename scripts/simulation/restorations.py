@@ -1,7 +1,7 @@
 """Clean and noisy planes, as `Experts` meets them: a strong one, and one that it guides."""
 
 import numpy as np
-from scipy import fft, stats
+from scipy import fft
 
 from mrfkit.likelihoods.sensor import bands
 from mrfkit.priors.experts import networks, steps
@@ -9,7 +9,7 @@ from simulation import scenes, sensors
 from simulation.scenes import between
 
 DILATIONS = (1, 1, 3, 1, 3, 1, 1, 1)
-KINDS = scenes.KINDS | {scenes.photograph: 130, scenes.close_up: 20, scenes.specimen: 30}
+KINDS = scenes.KINDS | {scenes.photograph: 80, scenes.specimen: 40}
 _WHITE = np.ones((1, 1))
 
 
@@ -22,18 +22,6 @@ def _white(rng, picture):
     clean = _opponents(rng, picture) * np.float32([1, between(rng, 1, 3)])[:, None, None]
     clean = clean[:: -1 if rng.random() < 0.06 else 1] * 255 / np.exp(rng.triangular(1.6, 3.7, 4.9))
     return np.stack([clean, rng.normal(clean)], axis=1), [_WHITE] * 2
-
-
-def _counts(rng, picture):
-    """Count photons in two channels, and even out the noise as Anscombe did."""
-    means = picture[..., :2] * between(rng, 2, 200) / (picture[..., :2].mean() + 1e-3) + 0.5
-    grid, counts = np.geomspace(0.5, 30, 40), np.arange(100)[:, None]
-    shortfall = (stats.poisson.pmf(counts, grid) * np.sqrt((counts + 3 / 8) / (grid + 1 / 8))).sum(
-        0
-    )
-    clean = 2 * np.sqrt(means + 1 / 8) * np.interp(means, grid, shortfall)
-    pair = np.array([clean, 2 * np.sqrt(rng.poisson(means) + 3 / 8)])
-    return np.moveaxis(fft.dct(pair, norm="ortho"), -1, 0), [_WHITE] * 2
 
 
 def _coloured(rng, picture, sensor):
@@ -63,16 +51,17 @@ def _example(planes, lags):
     }
 
 
-def examples(rng, photographs):
+def white(rng, photographs):
+    while True:
+        picture = scenes.scene(rng, photographs, {scenes.photograph: 1})
+        yield _example(*_white(rng, scenes.varied(rng, picture)))
+
+
+def coloured(rng, photographs):
     while True:
         picture = scenes.scene(rng, photographs, KINDS)
-        close = scenes.scene(rng, photographs, scenes.CLOSE_KINDS)
-        other = rng.choice(
-            [sensors.camera, sensors.coloured, sensors.compressed], p=[0.2, 0.6, 0.2]
-        )
-        for _ in range(2):
-            yield _example(*_white(rng, scenes.varied(rng, picture)))
-        if rng.random() < 0.4:
-            yield _example(*_counts(rng, scenes.varied(rng, rng.choice([picture, close]))))
-        yield _example(*_coloured(rng, scenes.varied(rng, picture), other))
-        yield _example(*_coloured(rng, scenes.varied(rng, close), sensors.camera))
+        for sensor in (sensors.coloured, rng.choice([sensors.camera, sensors.compressed])):
+            yield _example(*_coloured(rng, scenes.varied(rng, picture), sensor))
+        picture = scenes.scene(rng, photographs, scenes.CLOSE_KINDS)
+        for sensor in (sensors.camera, rng.choice([sensors.camera, sensors.coloured])):
+            yield _example(*_coloured(rng, scenes.varied(rng, picture), sensor))
