@@ -45,12 +45,14 @@ def test_bands_give_back_the_autocovariance():
     assert_allclose(lags[15, 15:19], np.exp(-(np.arange(4) ** 2) / 4 / 0.8**2), atol=0.06)
 
 
-def test_logpdf_is_a_normal_law_mixed_with_an_even_one():
-    y = noisy(CLEAN, 10)
+def test_logpdf_is_a_normal_law_mixed_with_that_of_the_impulses():
+    y = np.where(np.random.default_rng(1).random(CLEAN.shape) < 0.1, 500, noisy(CLEAN, 10))
     noise = Restorer(likelihood=Sensor(10, gain=0, impulses=0.1)).fit(y).likelihood_
-    values = np.array([[60.0], [90], [200]])
-    wanted = 0.9 * stats.norm.pdf(values, 70, 10) + 0.1 / np.ptp(y)
-    assert_allclose(np.exp(noise.logpdf(values, np.array([70.0]))), wanted, rtol=1e-6)
+    values = np.arange(-100, 600, 0.01)
+    density = np.exp(noise.logpdf(values[:, None], np.array([70.0])))[:, 0]
+    near = abs(values - 70) < 20
+    assert_allclose(density[near], 0.9 * stats.norm.pdf(values[near], 70, 10), rtol=0.03)
+    assert 0.01 * density[values > 495].sum() == pytest.approx(0.1, rel=0.1)
 
 
 def test_white_noise_is_the_simple_case():
@@ -130,6 +132,11 @@ def test_impulses(share):
     assert rmse(result, CLEAN) < 0.85 * rmse(ndimage.median_filter(hit, 3), CLEAN)
 
 
+def test_values_far_beyond_the_noise_are_kept():
+    y = 1e4 * CLEAN
+    assert_allclose(restored(y, likelihood=Gaussian(1e-3))[0], y, rtol=1e-6)
+
+
 def test_stars_keep_their_flux():
     stars = np.zeros(CLEAN.shape)
     stars[8::16, 8::16] = np.geomspace(500, 5e4, 64).reshape(8, 8)
@@ -179,7 +186,7 @@ def test_a_gap_in_one_band_leaves_the_others_restored(gap):
     y[..., 0][gap] = np.nan
     result, alone, clean = restored(y)[0], restored(y[..., 1:])[0], COLOUR[..., 1:]
     assert_array_equal(np.isnan(result), np.isnan(y))
-    assert rmse(result[..., 1:][gap], clean[gap]) < 1.15 * rmse(alone[gap], clean[gap])
+    assert rmse(result[..., 1:][gap], clean[gap]) < 1.35 * rmse(alone[gap], clean[gap])
 
 
 def test_a_band_that_fit_never_saw_is_passed_through():

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -82,7 +83,9 @@ def test_score_ranks_the_noise_scale(model):
 
 
 def test_psnr_scorer_estimates_what_it_would_measure():
-    truth = blobs(256)
+    # The error must be well above what a 1% doubt about the noise's level is worth.
+    truth = blobs(256) + np.sin(np.arange(256) ** 2 / 300)
+    truth = truth + ndimage.gaussian_filter(noisy(0 * truth, 2, 1), 2)
     y = noisy(truth, 0.3)
     pipeline = make_pipeline(Restorer()).fit(y)
     measured = psnr_scorer(pipeline, y, truth)

@@ -1,6 +1,6 @@
 """The invariant suite passes every built-in component, and catches wrong ones."""
 
-from itertools import count, product
+from itertools import product
 
 import numpy as np
 import pytest
@@ -196,7 +196,7 @@ WRONG = {
         (wrong(StoppingRule, reason=lambda self, history, problem: True), "as text"),
         (wrong(StoppingRule, reason=lambda self, history, problem: history["q"]), "criteria"),
         (wrong(StoppingRule, reason=lambda self, h, p: str(h["change"][-2])), "entries"),
-        (wrong(StoppingRule, reason=lambda s, h, p, n=count(): "x" * (next(n) > 3)), "no state"),  # noqa: B008
+        (wrong(StoppingRule, reason=lambda s, h, p, n=iter(range(999)): "x" * (next(n) > 3)), "no state"),  # noqa: B008
     ],
 }
 

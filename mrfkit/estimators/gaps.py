@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import ndimage
 
 from mrfkit.core.component import Array
 from mrfkit.core.filters import smooth_fill
@@ -13,12 +14,16 @@ from mrfkit.core.state import State
 from mrfkit.estimators.application import Application
 
 
+#: Short steps are mostly noise, which bands need not share. Long ones are mostly the scene.
+_LAGS = (1, 16)
+
+
 @dataclass(frozen=True)
 class Bands:
     """Which bands have any data, and how each of those follows from the others."""
 
     is_live: Array
-    #: Column c predicts the changes of band c from those of the others.
+    #: At each of the `_LAGS`, column c predicts the steps of band c from those of the others.
     slopes: Array | None = None
     means: Array | None = None
 
@@ -38,16 +43,9 @@ class Bands:
         return Image.of(_given(image)[..., self.is_live], image.spacing, {}, image.origin)
 
     def related_as_in(self, sample: Image) -> Self:
-        """Regress each band's steps on the others'."""
-        count, both = sample.n_channels, (sample.valid[..., 1:] & sample.valid[..., :-1]).nonzero()
-        *rows, columns = thin(np.transpose(both), 2**14).T
-        steps = sample.values[*rows, columns + 1].astype(float) - sample.values[*rows, columns]
-        sizes = np.abs(steps).max(axis=0, initial=0) + 1e-300
-        gram = (steps / sizes).T @ (steps / sizes)
-        # Bands may be flat, or copies of each other.
-        precision = np.linalg.inv(gram + np.diag(1e-3 * gram.diagonal() + 1e-9))
-        slopes = (np.eye(count) - precision / precision.diagonal()) * sizes / sizes[:, None]
-        return replace(self, slopes=slopes, means=sample.some_pixels(2**14).mean(0, dtype=float))
+        """Regress each band on the others."""
+        means = sample.some_pixels(2**14).mean(axis=0, dtype=float)
+        return replace(self, slopes=np.array([_slopes(sample, lag) for lag in _LAGS]), means=means)
 
     def completed(self, image: Image) -> Image:
         """Give the live bands, with the detail of the others in each one's gaps."""
@@ -67,7 +65,8 @@ class Bands:
             values[..., c] = filled(values[..., c], c)
         low, high = values.min(), values.max()
         for c in gappy:
-            detail = (values - self.means) @ self.slopes[:, c] * known[..., c].any()
+            fine, coarse = ((values - self.means) @ slopes[:, c] for slopes in self.slopes)
+            detail = fine + ndimage.gaussian_filter(coarse - fine, 1)
             guess = (detail + filled(values[..., c] - detail, c)).clip(low, high)
             np.copyto(values[..., c], guess, where=~known[..., c])
         return Image(values, np.asarray(known.any(axis=-1)), image.spacing, origin=image.origin)
@@ -88,6 +87,18 @@ class Restoration(Application):
         restored = np.maximum(state.estimate, self.least)
         result[..., is_live] = np.where(known.any() if self.fills else known, restored, np.nan)
         return result
+
+
+def _slopes(sample: Image, lag: int) -> Array:
+    both = np.argwhere(sample.valid[..., lag:] & sample.valid[..., :-lag])
+    *rows, columns = thin(both, 2**14).T
+    steps = sample.values[*rows, columns + lag].astype(float) - sample.values[*rows, columns]
+    sizes = np.abs(steps).max(axis=0, initial=0) + 1e-150
+    gram = (steps / sizes).T @ (steps / sizes)
+    # Bands may be flat, or copies of each other.
+    precision = np.linalg.inv(gram + np.diag(1e-3 * gram.diagonal() + 1e-9))
+    slopes = np.eye(len(gram)) - precision / precision.diagonal()
+    return np.asarray(slopes * sizes / sizes[:, None])
 
 
 def _given(image: Image) -> Array:

@@ -97,7 +97,7 @@ class HalfQuadratic(Solver):
             estimate = noise.backward(channels, values.dtype)
             if np.any(is_far):
                 np.copyto(estimate, values, where=np.moveaxis(is_far, 0, -1))
-            if is_scored or approximation.is_exact:
+            if approximation.stays_in_range:
                 estimate.clip(image.values.min(), image.values.max(), out=estimate)
             if done < len(rounds):
                 yield State(estimate)

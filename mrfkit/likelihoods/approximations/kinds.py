@@ -50,6 +50,11 @@ class Approximation:
         return not self.is_exact and (self.response is None or self.response.is_peaked)
 
     @property
+    def stays_in_range(self) -> bool:
+        """Whether a result is to be kept between the least and the greatest observation."""
+        return self.gains_from_scoring
+
+    @property
     def keeps_totals(self) -> bool:
         """Whether a result is to be scaled to the observations' means, which are the true ones."""
         return False

@@ -21,7 +21,7 @@ class Sensed(Approximation):
     noise: Stabiliser
     #: The variance at this scale, relative to that of single pixels.
     share: float = 1.0
-    is_exact = True
+    is_exact = stays_in_range = True
 
     @property
     def _is_faint(self) -> bool:

@@ -70,8 +70,8 @@ class Sensor(Likelihood):
     >>> from mrfkit import Restorer
     >>> counts = np.random.default_rng(0).poisson(np.tile(np.linspace(5, 100, 256), (256, 1)))
     >>> noise = Restorer(likelihood=Sensor()).fit(counts).likelihood_
-    >>> round(noise.scale**2 * float(noise.gain[0]), 1)
-    1.0
+    >>> noise.deviations(np.array([9, 25, 49])).round()
+    array([3., 5., 7.])
     """
 
     describes = ("grey levels",)
