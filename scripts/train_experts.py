@@ -124,9 +124,7 @@ def save(whites, changes, folder):
             ("", white),
             ("_coloured", jax.tree.map(np.add, white, change)),
         ):
-            weights = Weights(
-                np.asarray(centred(matrices)), *rest, np.array(DILATIONS)
-            )
+            weights = Weights(np.asarray(centred(matrices)), *rest, np.array(DILATIONS))
             storage.save(weights, folder / f"{name}{end}.npz")
 
 

@@ -196,7 +196,10 @@ WRONG = {
         (wrong(StoppingRule, reason=lambda self, history, problem: True), "as text"),
         (wrong(StoppingRule, reason=lambda self, history, problem: history["q"]), "criteria"),
         (wrong(StoppingRule, reason=lambda self, h, p: str(h["change"][-2])), "entries"),
-        (wrong(StoppingRule, reason=lambda s, h, p, n=iter(range(999)): "x" * (next(n) > 3)), "no state"),  # noqa: B008
+        (
+            wrong(StoppingRule, reason=lambda s, h, p, n=iter(range(999)): "x" * (next(n) > 3)),  # noqa: B008
+            "no state",
+        ),
     ],
 }
 

@@ -44,7 +44,7 @@ class Plan:
         plot: Path | None,
         is_labels: bool,
         overwrite: bool,
-    ) -> "Plan":
+    ) -> Plan:
         """Name the outputs, and refuse those that would harm a file.
 
         `others` are read for every input, such as a mask.

@@ -30,7 +30,7 @@ class Batch:
         self.layout = layouts.pop()
 
     @classmethod
-    def as_read_by(cls, estimator: Any, X: Any) -> "Batch":
+    def as_read_by(cls, estimator: Any, X: Any) -> Batch:
         """Read X as an estimator would, or the first one in a pipeline or a search."""
         estimator = getattr(estimator, "best_estimator_", estimator)
         steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]

@@ -54,7 +54,7 @@ class Scene:
     spacing: tuple[float, ...]
     no_data: tuple[float, ...] = ()
     name: str = "X"
-    extras: dict[str, "Scene"] = field(default_factory=dict)
+    extras: dict[str, Scene] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:

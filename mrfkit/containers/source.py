@@ -37,7 +37,7 @@ class Source:
     def sizes(self, letters: str) -> tuple[int, ...]:
         return tuple(self.data.shape[self.axes.index(a)] for a in letters if a in self.axes)
 
-    def aligned(self, item: Any, name: str, channels: bool | None) -> "Source":
+    def aligned(self, item: Any, name: str, channels: bool | None) -> Source:
         """Read an array that goes with this one pixel for pixel."""
         axes = self.axes if channels else self.axes.replace("c", "")
         if labelled.is_labelled(item) and labelled.is_labelled(self.original):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from mrfkit.containers.lazy import ready
 from mrfkit.containers.scene import LARGEST, WHOLE, Scene
 from mrfkit.core.image import Image, Window
 from mrfkit.core.tiling import Tiling
-
-T = TypeVar("T")
 
 _WINDOWS, _SCENES = 128, 16
 # So many pixels with data are enough to learn from.
@@ -38,7 +36,7 @@ class Survey:
     found: Mapping[Scene, list[Image]]
 
     @classmethod
-    def of(cls, scenes: Sequence[Scene], partly: bool = False) -> "Survey":
+    def of(cls, scenes: Sequence[Scene], partly: bool = False) -> Survey:
         """Read the scenes. With `partly`, data in only some channels count too."""
         limit = max(WHOLE // scenes[0].n_channels, 2 * _ENOUGH)
         total = sum(scene.size for scene in scenes)
@@ -67,7 +65,7 @@ class Survey:
         """Give a scene, if it was read whole."""
         return next((i for i in self.found.get(scene, ()) if i.shape == scene.shape), None)
 
-    def from_overviews(self, function: Callable[[Image, tuple[int, ...]], T]) -> dict[Scene, T]:
+    def from_overviews[T](self, function: Callable[[Image, tuple[int, ...]], T]) -> dict[Scene, T]:
         """Call a function with the overview and the shape of each scene."""
 
         def overview(scene: Scene) -> Any:
@@ -77,7 +75,7 @@ class Survey:
         results = ready([s.later(function, overview(s), s.shape) for s in self.found])
         return dict(zip(self.found, results, strict=True))
 
-    def mapped(self, functions: Mapping[Scene, Callable[[Image], Image]]) -> "Survey":
+    def mapped(self, functions: Mapping[Scene, Callable[[Image], Image]]) -> Survey:
         """Put the images of some scenes through a function of each scene's own."""
         changed = {scene: list(map(f, self.found[scene])) for scene, f in functions.items()}
         return Survey({**self.found, **changed})

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from inspect import isfunction
-from typing import Any, TypeGuard, TypeVar
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-Contract = TypeVar("Contract")
+from typing import Any, TypeGuard
 
 
 def methods_of(protocol: type) -> tuple[str, ...]:
@@ -13,12 +10,12 @@ def methods_of(protocol: type) -> tuple[str, ...]:
     return tuple(name for name in vars(protocol) if not name.startswith("_"))
 
 
-def offers(thing: object, protocol: type[Contract]) -> TypeGuard[Contract]:
+def offers[Contract](thing: object, protocol: type[Contract]) -> TypeGuard[Contract]:
     """Tell whether a thing has all the methods that a protocol declares."""
     return all(callable(getattr(thing, name, None)) for name in methods_of(protocol))
 
 
-def closed_form_of(*definitions: str) -> Callable[[Method], Method]:
+def closed_form_of[Method: Callable[..., Any]](*definitions: str) -> Callable[[Method], Method]:
     """Mark a method that is right only as long as these others are not overridden.
 
     A component that overrides one gets the more general method of a base instead, or None.

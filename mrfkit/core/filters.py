@@ -74,7 +74,7 @@ class Coarse:
     sizes: tuple[float, ...]
 
     @classmethod
-    def of(cls, overview: Image, shape: tuple[int, ...]) -> "Coarse":
+    def of(cls, overview: Image, shape: tuple[int, ...]) -> Coarse:
         """Average an overview of an image of this shape, and fill its holes."""
         counts, planes = block_sums(overview.valid, _CELL), np.moveaxis(overview.values, -1, 0)
         sums = np.stack([block_sums(plane * overview.valid, _CELL) for plane in planes], axis=-1)

@@ -38,7 +38,7 @@ class Image:
     partial: Array | None = field(default=None, kw_only=True)
 
     @classmethod
-    def of(cls, values: Array, spacing: tuple[float, ...], *rest: Any) -> "Image":
+    def of(cls, values: Array, spacing: tuple[float, ...], *rest: Any) -> Image:
         """Take floats in which NaN is no data."""
         missing = np.isnan(values)
         if not missing.any():

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 
 from mrfkit.core.component import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: Hot loops index with this and take no slices: a signed index is tested for wrap-around and a
 #: slice counts references, and either one can keep a loop from being vectorised.
@@ -29,13 +27,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, *arguments: Any) -> None:
         try:
             super().save_overload(*arguments)
-        except (OSError, EOFError, UnpicklingError):
+        except OSError, EOFError, UnpicklingError:
             # The index is written first, and could now point to the code of an older release.
             with suppress(OSError):
                 Path(self._cache_file._index_path).unlink()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use. Kernels assume finite input."""
     options = {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
     compiled = numba.njit(**options)(function)

@@ -56,7 +56,7 @@ class Couplings:
             raise ValueError("A pixel cannot be its own neighbour: leave out the offset of zero.")
 
     @classmethod
-    def of(cls, weights: Mapping[tuple[int, ...], float]) -> "Couplings":
+    def of(cls, weights: Mapping[tuple[int, ...], float]) -> Couplings:
         """Take a weight for each offset, such as (0, 1). Its opposite gets the same."""
         opposites = {tuple(-step for step in offset): w for offset, w in weights.items()}
         offsets, values = zip(*sorted((opposites | dict(weights)).items()), strict=True)
@@ -66,7 +66,7 @@ class Couplings:
         """Refuse an image of other dimensions than the offsets."""
         _check_dimensions(self.offsets, shape)
 
-    def switched_off(self) -> "Couplings":
+    def switched_off(self) -> Couplings:
         """Return couplings under which a sweep is the pointwise rule."""
         return replace(self, weights=np.zeros_like(self.weights))
 

@@ -25,7 +25,7 @@ class Intensities:
     variance: float
 
     @classmethod
-    def of(cls, levels: Array, mean: Array, variance: float) -> "Intensities":
+    def of(cls, levels: Array, mean: Array, variance: float) -> Intensities:
         """Convert from the image's units."""
         step = (levels[-1] - levels[0]) / (len(levels) - 1)
         size = float(step @ step) or 1.0
@@ -96,7 +96,7 @@ class Evidence:
         shift = (np.diff(bias) if len(self.scores) == 1 else bias).astype(np.float32)
         return np.asarray(self.scores + shift.reshape(-1, *(1,) * self.active.ndim))
 
-    def pinned(self, labels: Array) -> "Evidence":
+    def pinned(self, labels: Array) -> Evidence:
         """Make certain of the pixels whose `labels` are not negative."""
         certain = np.float32(CERTAIN) * State(labels).beliefs(self.n_classes)
         certain -= np.float32(CERTAIN * (len(certain) > 1))
@@ -106,7 +106,7 @@ class Evidence:
             active=self.active | (labels >= 0),
         )
 
-    def exempting(self, classes: Array) -> "Evidence":
+    def exempting(self, classes: Array) -> Evidence:
         """Give these classes to just the pixels whose own scores say so."""
         best = argmax(self.log_likelihood)
         if self.n_classes == 2 and len(classes):
@@ -116,11 +116,11 @@ class Evidence:
         )
         return barred.pinned(np.where(np.isin(best, classes) & self.active, best, -1))
 
-    def pointwise(self) -> "State":
+    def pointwise(self) -> State:
         """Give the posterior of each pixel on its own."""
         return State.of_scores(self.scores.copy(), self.active)
 
-    def filling(self) -> "Evidence":
+    def filling(self) -> Evidence:
         """Ask for the labels of the pixels without data too."""
         return replace(self, active=np.ones_like(self.active))
 

@@ -30,7 +30,7 @@ class Sample:
         side: int,
         rare: bool = False,
         varied: bool = False,
-    ) -> "Sample":
+    ) -> Sample:
         """Take whole images if they fit the budget, or else tiles of about `side` pixels across.
 
         With `rare`, look through all tiles for values that the chosen ones lack. With `varied`,
@@ -59,7 +59,7 @@ class Sample:
         return cls([tiles[i] for i in sorted(chosen)])
 
     @classmethod
-    def whole(cls, images: Sequence[Image]) -> "Sample":
+    def whole(cls, images: Sequence[Image]) -> Sample:
         return cls([(i, (slice(None),) * image.valid.ndim) for i, image in enumerate(images)])
 
     def mosaic(self, arrays: Sequence[Array], fill: Array | float = 0) -> Array:
@@ -69,7 +69,7 @@ class Sample:
             return pieces[0]
         axis = len(self.windows[0][1]) - 1
         lefts = np.cumsum([0, *(piece.shape[axis] + _GAP for piece in pieces)])
-        shape = np.max([piece.shape for piece in pieces], axis=0)
+        shape = np.max([piece.shape for piece in pieces], axis=0).tolist()
         shape[axis] = lefts[-1] - _GAP
         joined = np.full(shape, fill, np.result_type(*pieces))
         for left, piece in zip(lefts, pieces, strict=False):

@@ -29,13 +29,13 @@ class State:
     belief: Array | Callable[[], Array] | None = None
 
     @classmethod
-    def of(cls, belief: Array, active: Array, change: float = np.inf) -> "State":
+    def of(cls, belief: Array, active: Array, change: float = np.inf) -> State:
         """Label each active pixel by its most probable class."""
         best = (belief[0] > 0).view(np.int8) if len(belief) == 1 else argmax(belief)
         return cls(best if active.all() else np.where(active, best, -1), change, belief)
 
     @classmethod
-    def of_scores(cls, scores: Array, active: Array, change: float = np.inf) -> "State":
+    def of_scores(cls, scores: Array, active: Array, change: float = np.inf) -> State:
         """The same, from scores in the form of `Evidence.scores`, which are overwritten."""
         if len(scores) == 1:
             scores /= 2
@@ -46,9 +46,7 @@ class State:
         return cls.of(scores, active, change)
 
     @classmethod
-    def of_probabilities(
-        cls, probabilities: Array, active: Array, change: float = np.inf
-    ) -> "State":
+    def of_probabilities(cls, probabilities: Array, active: Array, change: float = np.inf) -> State:
         """The same, from a plane for each class."""
         planes = np.asarray(probabilities, np.float32)
         return cls.of(planes[1:] - planes[:1] if len(planes) == 2 else planes, active, change)

@@ -11,16 +11,12 @@ from contextvars import ContextVar
 from functools import cached_property
 from itertools import pairwise
 from threading import Lock
-from typing import TypeVar
 
 import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mrfkit.core.component import Array
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Below this many array elements, waking a thread costs more than it saves.
 _MIN_BAND = 200_000
@@ -70,7 +66,7 @@ class _SingleBlas:
 single_blas = _SingleBlas()
 
 
-def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over the threads. Work nested inside runs serially, since workers see no pool."""
     current, items = _pool.get(), list(items)
     if current is None or len(items) < 2:
@@ -83,7 +79,9 @@ def in_pieces(function: Callable[[slice], Array], size: int) -> Array:
     return np.concatenate(each(function, (slice(i, i + 2**15) for i in range(0, size, 2**15))))
 
 
-def in_bands(function: Callable[[int, int], Result], n_rows: int, size: int) -> list[Result]:
+def in_bands[Result](
+    function: Callable[[int, int], Result], n_rows: int, size: int
+) -> list[Result]:
     """Call `function(first, last)` on bands of rows that hold `size` elements in all."""
     current = _pool.get()
     if current is None or size < 2 * _MIN_BAND:

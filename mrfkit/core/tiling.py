@@ -17,13 +17,13 @@ class Tiling:
     edges: list[list[int]]
 
     @classmethod
-    def even(cls, shape: Sequence[int], counts: Sequence[int], multiple: int = 1) -> "Tiling":
+    def even(cls, shape: Sequence[int], counts: Sequence[int], multiple: int = 1) -> Tiling:
         """Cut each axis into so many even parts, which start on a `multiple`."""
         cuts = zip(shape, counts, strict=True)
         return cls([[*(n * i // k // multiple * multiple for i in range(k)), n] for n, k in cuts])
 
     @classmethod
-    def of(cls, shape: Sequence[int], size: int) -> "Tiling":
+    def of(cls, shape: Sequence[int], size: int) -> Tiling:
         """Cut windows of at most about `size` pixels, as nearly cubes as the shape allows."""
         counts, room = [1] * len(shape), float(size)
         for done, axis in enumerate(np.argsort(shape, kind="stable")):

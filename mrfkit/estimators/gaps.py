@@ -13,7 +13,6 @@ from mrfkit.core.image import Image, thin
 from mrfkit.core.state import State
 from mrfkit.estimators.application import Application
 
-
 #: Short steps are mostly noise, which bands need not share. Long ones are mostly the scene.
 _LAGS = (1, 16)
 

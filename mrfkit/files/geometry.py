@@ -55,7 +55,7 @@ class Geometry:
             return self.place.centres(axis, count)
         return self.coordinates.get(axis)
 
-    def renamed(self, letters: Mapping[str, str]) -> "Geometry":
+    def renamed(self, letters: Mapping[str, str]) -> Geometry:
         """Follow axes to their new letters. The step of one that a picture lacks is kept."""
         lacking = {a: step for a, step in self.steps.items() if a not in letters}
         steps = {a: step for a, step in lacking.items() if a not in letters.values()}

@@ -38,7 +38,7 @@ class Tag(NamedTuple):
     value: Any
 
     @classmethod
-    def of(cls, code: int, value: int | bytes) -> "Tag":
+    def of(cls, code: int, value: int | bytes) -> Tag:
         if isinstance(value, bytes):
             return cls(code, 1 if code == XMP else 2, np.frombuffer(value, np.uint8))
         return cls(code, _SHORT if value < 2**16 else _LONG, np.array([value]))

@@ -51,7 +51,7 @@ def reading(path: Path, kind: str = "an image") -> Iterator[None]:
     """Name the file in whatever goes wrong. Decoders raise all manner of things."""
     try:
         yield
-    except (ModuleNotFoundError, Unreadable):
+    except ModuleNotFoundError, Unreadable:
         raise
     except Exception as error:
         is_obscure = isinstance(error, LookupError | TypeError | AttributeError)

@@ -98,7 +98,7 @@ class Picture:
     def size(self, axis: str) -> int:
         return int(self.values.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
-    def placed(self, **geometry: Any) -> "Picture":
+    def placed(self, **geometry: Any) -> Picture:
         """Change a part of its geometry."""
         return replace(self, geometry=replace(self.geometry, **geometry))
 
@@ -129,14 +129,14 @@ class Picture:
             absent = absent | (self.values < self.limits[0]) | (self.values > self.limits[1])
         return absent
 
-    def unpacked(self) -> "Picture":
+    def unpacked(self) -> Picture:
         values = replace(self, alpha=None).data()
         # More programs open single precision, which tells 2²⁴ steps apart.
         if self.values.dtype.itemsize <= 2 and np.all(abs(self.offset) < 2**20 * abs(self.scale)):
             values = values.astype(np.float32) if self.is_packed else values
         return replace(self, values=values, **_PLAIN)
 
-    def marked_alike(self) -> "Picture":
+    def marked_alike(self) -> Picture:
         """Give every gap the same number, since most formats declare only one."""
         if self.mark is None or not np.isfinite(self.mark):
             return self.unpacked() if self.limits else self
@@ -145,7 +145,7 @@ class Picture:
         values = np.where(self.absent(), self.mark, self.values)
         return replace(self, values=values, nodata=(float(self.mark),))
 
-    def restored(self, result: Any) -> "Picture":
+    def restored(self, result: Any) -> Picture:
         """Store a result as the input was stored. Pixels that it lacks stay as they were."""
         kept = lacking = np.isnan(result)
         if self._bands:
@@ -181,14 +181,14 @@ class Picture:
             stored = np.where(rounded == value, np.where(is_up, above, below), stored)
         return stored.astype(dtype)
 
-    def labelled(self, labels: Any, n_classes: int) -> "Picture":
+    def labelled(self, labels: Any, n_classes: int) -> Picture:
         """Hold labels, with −1 for no data, along the same axes and in the same place."""
         values = labels.astype(np.min_scalar_type(-n_classes), copy=False)
         values = np.expand_dims(values, self._bands) if self._bands else values
         bare = replace(self, alpha=None, unit="", channels=(), icc_profile=None, **_PLAIN)
         return replace(bare, values=values, nodata=(-1,), n_classes=n_classes)
 
-    def coloured(self, palette: Array) -> "Picture":
+    def coloured(self, palette: Array) -> Picture:
         """Look the values up in rows of red, green, blue and perhaps alpha."""
         is_grey = (palette[:, :3] == palette[:, :1]).all() and self.icc_profile is None
         wide = self if is_grey or "c" in self.axes else self.arranged(self.axes + "c")
@@ -209,13 +209,13 @@ class Picture:
 
     # Axes.
 
-    def renamed(self, axes: str) -> "Picture":
+    def renamed(self, axes: str) -> Picture:
         """Give the axes other letters. What is known of an axis stays with it."""
         letters = dict(zip(self.axes, axes, strict=True))
         channels = self.channels if letters.get("c") == "c" else ()
         return replace(self, axes=axes, geometry=self.geometry.renamed(letters), channels=channels)
 
-    def arranged(self, order: str) -> "Picture":
+    def arranged(self, order: str) -> Picture:
         """Transpose to `order`, adding and dropping axes of length 1."""
         others = "".join(axis for axis in self.axes if axis not in order)
         if any(self.size(axis) > 1 for axis in others):
@@ -230,10 +230,10 @@ class Picture:
         dims = tuple(names.get(axis, "") for axis in order)
         return replace(self._mapped(arrange), axes=order, dims=dims)
 
-    def flipped(self, axis: str) -> "Picture":
+    def flipped(self, axis: str) -> Picture:
         return self._mapped(lambda array: np.flip(array, self.axes.index(axis)))
 
-    def upright(self, orientation: int) -> "Picture":
+    def upright(self, orientation: int) -> Picture:
         """Undo an EXIF orientation."""
         picture = self
         if orientation in (5, 6, 7, 8):
@@ -243,14 +243,14 @@ class Picture:
             picture = picture.flipped(axis)
         return picture
 
-    def bands(self, kept: Sequence[int]) -> "Picture":
+    def bands(self, kept: Sequence[int]) -> Picture:
         """Keep only some channels."""
         if len(kept) == self.size("c"):
             return self
         axis = self.axes.index("c")
         return self._mapped(lambda a: np.take(a, kept, axis) if a.shape[axis] > 1 else a)
 
-    def with_bands(self, kept: Sequence[int], part: "Picture") -> "Picture":
+    def with_bands(self, kept: Sequence[int], part: Picture) -> Picture:
         """Put back the channels that `bands` gave, which have since been restored."""
         if part.n_classes or len(kept) == self.size("c"):
             return part
@@ -263,14 +263,14 @@ class Picture:
         ]
         return replace(self, values=np.concatenate(planes, axis), alpha=part.alpha)
 
-    def with_alpha_apart(self) -> "Picture":
+    def with_alpha_apart(self) -> Picture:
         """Take the last channel for alpha. Grey is left without an axis of channels."""
         before = (slice(None),) * self.axes.index("c")
         values, alpha = (self.values[(*before, part)] for part in (slice(-1), slice(-1, None)))
         apart = replace(self, values=values, alpha=alpha)
         return apart if apart.size("c") > 1 else apart.arranged(self.axes.replace("c", ""))
 
-    def with_alpha_joined(self) -> "Picture":
+    def with_alpha_joined(self) -> Picture:
         """Put alpha back as the last channel."""
         if self.alpha is None:
             return self
@@ -278,7 +278,7 @@ class Picture:
         values = np.concatenate([wide.values, wide.alpha], wide.axes.index("c"))
         return replace(wide, values=values, alpha=None)
 
-    def _mapped(self, function: Any) -> "Picture":
+    def _mapped(self, function: Any) -> Picture:
         arrays = {key: getattr(self, key) for key in ("values", "alpha", "scale", "offset")}
         return replace(self, **{k: function(a) for k, a in arrays.items() if np.ndim(a)})
 

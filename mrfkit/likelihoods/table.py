@@ -23,7 +23,7 @@ class Table:
     is_smooth: Array
 
     @classmethod
-    def of(cls, function: Callable[[Array], Array], some: Array) -> "Table":
+    def of(cls, function: Callable[[Array], Array], some: Array) -> Table:
         """Tabulate a function from pixels (n, 1) to (planes, n), over the range of `some`."""
         low, high = np.quantile(some, [0.001, 0.999], method="nearest").astype(float)
         is_counts = high - low < _KNOTS and (some == np.rint(some)).all()

@@ -22,7 +22,7 @@ class Measure(Protocol):
 
     name: str
 
-    def measure(self, record: "Record") -> float: ...
+    def measure(self, record: Record) -> float: ...
 
 
 class Rule(Protocol):

@@ -43,7 +43,7 @@ class Shading:
     #: The classes' levels after the correction, from dark to bright.
     levels: Array
 
-    def matched(self, levels: Array) -> "Shading":
+    def matched(self, levels: Array) -> Shading:
         """Also undo a change of exposure, if `levels` look like the same classes."""
         if len(levels) != len(self.levels):
             return self
@@ -93,12 +93,12 @@ class _Fit:
         """The separation of the two closest classes."""
         return self.separation * least_gap(self.levels) / (mean_gap(self.levels) or 1)
 
-    def improves(self, plain: "_Fit", factor: float) -> bool:
+    def improves(self, plain: _Fit, factor: float) -> bool:
         """Tell whether the classes are real, and all stand further apart than without shading."""
         is_apart = self.closest > max(0.9 * plain.closest, _SPLIT)
         return is_apart and self.separation > max(factor * plain.separation, _REAL)
 
-    def is_briefer(self, other: "_Fit") -> bool:
+    def is_briefer(self, other: _Fit) -> bool:
         """Tell whether this has clear classes, fits closer, and takes fewer bits to describe."""
         saving = np.log(other.error / self.error) / 2
         # A small saving comes from hollowing out large objects too, but that blurs the classes.

@@ -72,7 +72,7 @@ def _system(mapping: Mapping[str, Any], stated: Any) -> Any:
 
     try:
         return pyproj.CRS.from_cf(dict(mapping)) if is_mapped else pyproj.CRS(stated)
-    except (pyproj.exceptions.CRSError, KeyError):
+    except pyproj.exceptions.CRSError, KeyError:
         return None
 
 

@@ -158,7 +158,7 @@ def _write_pixels(path: Path, picture: Picture, native: Native) -> None:
 def _verify(path: Path, picture: Picture, native: Native) -> None:
     try:
         is_whole = all(_checks(path, picture, native))
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         is_whole = False
     if not is_whole:
         raise OSError("the file was not written whole. Is the disk full?")

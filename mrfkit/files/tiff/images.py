@@ -26,7 +26,7 @@ class Image:
     is_series: bool
 
     @classmethod
-    def all_of(cls, file: Any) -> list["Image"]:
+    def all_of(cls, file: Any) -> list[Image]:
         first = file.series[0]
         is_rendered = first.kind != "ome" and colours.needs_pillow(first.keyframe)
         if not (is_rendered or (first.kind == BARE and not _is_stack(file))):
@@ -68,8 +68,11 @@ class Image:
         start = part.dataoffset if self.is_series else start
         if start is not None and page.parent is self.file:
             dtype = part.dtype.newbyteorder(self.file.byteorder)
-            mapped = partial(np.memmap, path, dtype, "r", start, shape)
-            return lazy.load(path, lambda window: mapped()[window], shape, dtype, None, n_images)
+
+            def mapped(window: Any) -> Any:
+                return np.memmap(path, dtype, "r", start, shape)[window]
+
+            return lazy.load(path, mapped, shape, dtype, None, n_images)
         if part.size <= lazy.CHUNK or not segments.is_windowed(part):
             return lazy.held(path, part.asarray().reshape(shape))
         fetch = partial(_decoded, path, self.index, self.is_series)

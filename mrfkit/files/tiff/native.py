@@ -44,7 +44,7 @@ class Native:
     index: int = 0
 
     @classmethod
-    def of(cls, image: Image) -> "Native":
+    def of(cls, image: Image) -> Native:
         file, page, tags = image.file, image.part.keyframe, list(_tags(image))
         bits = int(np.max(page.bitspersample))
         is_turned = page.tags.valueof("Orientation", 1) > 4

@@ -37,7 +37,7 @@ class Response:
     is_peaked: bool
 
     @classmethod
-    def of(cls, logpdf: LogPdf, y: Array) -> "Response | None":
+    def of(cls, logpdf: LogPdf, y: Array) -> Response | None:
         """Integrate over the range of observations `y` and beyond. None if the tails are heavy."""
         truths, span = _truths(y), float(np.ptp(y)) or 1.0
         grid = truths[:, None] + 1e-5 * span * np.sinh(np.linspace(-17, 17, 700))

@@ -49,7 +49,7 @@ class Stabiliser:
     is_noiseless: bool = False
 
     @classmethod
-    def even(cls, y: Array, deviation: float) -> "Stabiliser":
+    def even(cls, y: Array, deviation: float) -> Stabiliser:
         """Make the transform for one deviation at all values."""
         centres = np.median(y.reshape(-1, y.shape[-1])[:: 1 + y.size // 4096], axis=0).astype(float)
         return cls(

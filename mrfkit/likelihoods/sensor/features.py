@@ -50,7 +50,7 @@ class Description:
     reach: float
 
     @classmethod
-    def of(cls, blocks: Array, guides: Array | None = None) -> "Description":
+    def of(cls, blocks: Array, guides: Array | None = None) -> Description:
         """Describe blocks, none of them flat. `guides` are the same ones of a stronger plane."""
         count, means = len(blocks), blocks.mean(axis=(1, 2))
         standard, sizes = _standardised(blocks)

@@ -56,7 +56,7 @@ class Blocks:
     are_whole: bool
 
     @classmethod
-    def of(cls, image: Image) -> "Blocks":
+    def of(cls, image: Image) -> Blocks:
         """Cut blocks that are not flat. A signal, or what lies between dense holes, is folded."""
         count, n_pixels = image.n_channels, np.count_nonzero(image.valid)
         limit = int(np.clip(3 * _MOST // count, _LEAST, _MOST))

@@ -22,7 +22,7 @@ class Components:
     slices: list[Slices]
 
     @classmethod
-    def of(cls, image: Image, noise: Stabiliser) -> "Components":
+    def of(cls, image: Image, noise: Stabiliser) -> Components:
         values, valid = image.values, image.valid
         if values.shape[-1] == 1 and valid.ndim < 3:
             return cls(np.eye(1), [])

@@ -29,7 +29,7 @@ class Plan:
     unit: float
 
     @classmethod
-    def of(cls, network: Network, shape: tuple[int, ...], correlation: Array) -> "Plan":
+    def of(cls, network: Network, shape: tuple[int, ...], correlation: Array) -> Plan:
         """Plan for planes of this shape, under noise of unit variance and this autocorrelation."""
         signals = np.flatnonzero(np.array(shape) == 1)
         for axis in signals:

@@ -36,7 +36,7 @@ class Slices:
     thickness: float = 1.0
 
     @classmethod
-    def of(cls, volume: Array, valid: Array, spacing: tuple[float, ...], lags: Array) -> "Slices":
+    def of(cls, volume: Array, valid: Array, spacing: tuple[float, ...], lags: Array) -> Slices:
         """Find the distances across and within slices over which a volume changes as much.
 
         Noise adds the same to both, but for its autocorrelation `lags` within a slice. Where the

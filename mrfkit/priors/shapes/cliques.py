@@ -93,7 +93,7 @@ class Clique:
         odds: Array,
         evidence: Evidence,
         examples: list[Array],
-    ) -> "Clique":
+    ) -> Clique:
         """Fit the share of each group of templates to noisy log-odds, by EM."""
         templates = _templates(size, [_stacked(example, axes) for example in examples])
         active, spacing = evidence.active, evidence.spacing

@@ -41,7 +41,7 @@ class Templates:
     kinds: Array
 
     @classmethod
-    def of(cls, size: int, families: list[tuple[Array, Array | int]]) -> "Templates":
+    def of(cls, size: int, families: list[tuple[Array, Array | int]]) -> Templates:
         """Encode families of one kind each: masks (n, size²), and an angle for each."""
         masks = np.concatenate([masks for masks, _ in families])
         keys = np.concatenate(
@@ -67,7 +67,7 @@ class Templates:
             keys // _ANGLES,
         )
 
-    def subset(self, chosen: Array) -> "Templates":
+    def subset(self, chosen: Array) -> Templates:
         """Keep the templates that a boolean mask selects."""
         counts = np.diff(self.first)
         first = np.r_[0, np.cumsum(counts[chosen])]

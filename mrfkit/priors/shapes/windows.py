@@ -33,7 +33,7 @@ class Windows:
     @classmethod
     def over(
         cls, planes: Array, size: int, stride: int, phase: tuple[int, ...] = (0, 0)
-    ) -> "Windows":
+    ) -> Windows:
         margins = [(0, 0), *((size // 2 + p, size // 2 + stride) for p in phase)]
         padded = np.zeros(np.sum(margins, axis=1) + planes.shape, np.result_type(planes, LIMIT))
         inside = padded[

@@ -33,7 +33,7 @@ class Multiscale:
     attrs: Attributes
 
     @classmethod
-    def all_of(cls, group: Attributes) -> list["Multiscale"]:
+    def all_of(cls, group: Attributes) -> list[Multiscale]:
         return [cls(each) for each in own(group)["multiscales"]]
 
     @property
