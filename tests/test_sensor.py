@@ -137,6 +137,24 @@ def test_values_far_beyond_the_noise_are_kept():
     assert_allclose(restored(y, likelihood=Gaussian(1e-3))[0], y, rtol=1e-6)
 
 
+@pytest.mark.parametrize("rate", [0.1, 1])
+def test_faint_counts_on_black_keep_their_total(rate):
+    y = np.random.default_rng(0).poisson(rate * blobs(128) * CLEAN / 40)
+    result = restored(y)[0]
+    assert result.sum() == pytest.approx(y.sum(), rel=0.01) and result.min() >= 0
+
+
+def test_columns_of_print_are_no_stripes():
+    strokes = np.random.default_rng(0).random(128) < 0.3
+    assert not restored(noisy(200.0 * strokes * (Y % 12 < 8), 8))[1].stripes[0, 1] > 2
+
+
+@pytest.mark.parametrize("limits", [(0, 1), (0, None), 5])
+def test_impossible_limits_are_refused(limits):
+    with pytest.raises(ValueError, match="limits"):
+        restored(CLEAN, likelihood=Sensor(limits=limits))
+
+
 def test_stars_keep_their_flux():
     stars = np.zeros(CLEAN.shape)
     stars[8::16, 8::16] = np.geomspace(500, 5e4, 64).reshape(8, 8)
@@ -171,12 +189,17 @@ def test_grey_saved_as_colour_gives_the_grey_result():
     assert_allclose(restored(np.dstack([y] * 3))[0], np.dstack([restored(y)[0]] * 3), atol=0.1)
 
 
-def test_bands_with_unequal_noise_do_as_well_as_each_alone():
-    y = noisy(COLOUR, np.array([3, 12, 50]))
+@pytest.mark.parametrize(
+    "clean",
+    [COLOUR, np.dstack([CLEAN, 30 * field(6), TEXTURES["pores"]])],
+    ids=["related", "unrelated"],
+)
+def test_bands_with_unequal_noise_do_as_well_as_each_alone(clean):
+    y = noisy(clean, np.array([3, 12, 50]))
     together = restored(y)[0]
     for c in range(3):
-        assert rmse(together[..., c], COLOUR[..., c]) < 1.02 * rmse(
-            restored(y[..., c])[0], COLOUR[..., c]
+        assert rmse(together[..., c], clean[..., c]) < 1.02 * rmse(
+            restored(y[..., c])[0], clean[..., c]
         )
 
 

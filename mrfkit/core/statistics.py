@@ -47,12 +47,28 @@ def lone_share(labels: Array) -> float:
     return float(np.mean(~company[labels >= 0]))
 
 
-def principal_axes(steps: Array) -> Array:
-    """Give as columns the directions in which channels change together, weakest first.
+def principal_axes(channels: Array, valid: Array) -> tuple[Array, Array]:
+    """Find the directions in which channels (n_channels, ...) change together, in units of noise.
 
-    `steps` (n, n_channels) are between neighbours, in units of the noise.
+    Return them as columns, weakest first, and from 0 to 1 how far each shows the same scene as the
+    strongest. Unrelated channels stay apart, since a mixture would have the edges of them all.
     """
+    fine, coarse = (_gram_of_steps(channels, valid, length) for length in (1, 4))
+    likeness = np.maximum(
+        *(abs(g) / np.sqrt(np.outer(g.diagonal(), g.diagonal())) for g in (fine, coarse))
+    )
+    # Unrelated pictures reach a correlation of 0.3 by chance, and colours are seldom under 0.6.
+    kinship = np.clip((likeness - 0.3) / 0.3, 0, 1)
+    basis = np.linalg.eigh(fine * kinship)[1]
+    return basis, (basis[:, -1] ** 2 @ kinship @ basis**2).round(2)
+
+
+def _gram_of_steps(channels: Array, valid: Array, length: int) -> Array:
+    """Multiply the channels' steps between two runs of pixels along the last axis."""
+    count = valid.shape[-1] // (2 * length)
+    runs = channels[..., : 2 * length * count].reshape(len(channels), -1, 2, length)
+    is_whole = valid[..., : 2 * length * count].reshape(-1, 2 * length).all(axis=1)
+    steps = runs[:, thin(np.flatnonzero(is_whole), 2**15)].mean(axis=-1, dtype=float) @ [1, -1]
     # A few strong edges must not decide. Shortening a step keeps its direction.
-    steps = thin(steps, 2**16).astype(float)
-    steps *= 20 / np.maximum(np.abs(steps).max(axis=1, keepdims=True), 20)
-    return np.linalg.eigh(steps.T @ steps)[1]
+    steps *= 20 / np.maximum(np.abs(steps).max(axis=0), 20)
+    return np.asarray(steps @ steps.T + 1e-9 * np.eye(len(steps)))

@@ -144,7 +144,11 @@ def _views(rng, photographs):
     # Icons and Gaussian fields look like strong noise, and are mostly clean.
     if not is_close and rng.random() < 0.35:
         side = int(rng.choice([8, 12, 16, 16, 24, 32, 40]))
-        yield _choice(rng, {sensors.perfect: 7, sensors.white: 1}), scenes.icon(picture, side), side
+        yield (
+            _choice(rng, {sensors.perfect: 7, sensors.white: 1}),
+            scenes.icon(rng, picture, side),
+            side,
+        )
     if rng.random() < 0.12:
         yield (
             rng.choice([sensors.perfect, sensors.white]),

@@ -181,6 +181,30 @@ def drawing(rng, _):
     return picture + (rng.random() < 0.3) * 0.1 * field(rng, 30)[..., None]
 
 
+def page(rng, _):
+    """Fill a page with print or with ruled lines, so that no block is blank."""
+    sheet, size = Image.new("L", (SIDE, SIDE)), int(between(rng, 8, 26))
+    pen, kind = ImageDraw.Draw(sheet), rng.choice(["print", "lines", "both"], p=[0.55, 0.35, 0.1])
+    pen.fontmode, font = rng.choice(["L", "1"], p=[0.8, 0.2]), ImageFont.load_default(size)
+    letters = list(rng.choice([string.ascii_lowercase, string.digits]) + " " * 4)
+    lines = ["".join(rng.choice(letters, 400 // size)) for _ in range(rng.choice([1, 7, 7]))]
+    pitch, width = int(size * rng.uniform(0.9, 1.5)), int(rng.integers(1, 3))
+    for n, place in enumerate(range(0, SIDE, pitch)):
+        if kind != "lines":
+            pen.text((0, place), lines[n % len(lines)], 255, font)
+        if kind != "print":
+            pen.line((0, place, SIDE, place), 255, width)
+            pen.line((place, 0, place, SIDE), 255, width)
+    ink, paper = np.float32(sheet)[..., None] / 255, rng.uniform(0.6, 1, 3)
+    return paper + ink * (rng.uniform(0, 0.4) - paper)
+
+
+def dithered(rng, photographs):
+    """Show a picture in black and white dots."""
+    picture = Image.fromarray(np.uint8(255 * photograph(rng, photographs).clip(0, 1)))
+    return np.float32(picture.convert("1"))[..., None] * np.ones(3)
+
+
 def tissue(rng, _):
     """Bend a smooth field into phases, folds or veins."""
     values, kind = field(rng, between(rng, 1.2, 10)), rng.integers(4)
@@ -274,6 +298,8 @@ KINDS = {
     leaves: 11,
     fibres: 11,
     drawing: 6,
+    page: 9,
+    dithered: 1,
     tissue: 10,
     clouds: 5,
     weave: 4,
@@ -301,9 +327,10 @@ def scene(rng, photographs, kinds=KINDS):
     return np.float32(picture.clip(0, 1))
 
 
-def icon(picture, side):
+def icon(rng, picture, side):
     """Shrink a scene, and repeat it to the usual size."""
-    small = Image.fromarray(np.uint8(255 * picture)).resize((side, side), Image.Resampling.LANCZOS)
+    method = rng.choice([Image.Resampling.LANCZOS, Image.Resampling.NEAREST], p=[0.75, 0.25])
+    small = Image.fromarray(np.uint8(255 * picture)).resize((side, side), method)
     return np.pad(np.float32(small) / 255, [(0, SIDE - side)] * 2 + [(0, 0)], "wrap")
 
 

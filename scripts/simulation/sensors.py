@@ -92,9 +92,14 @@ def coloured(rng, x):
     return x + np.minimum(_deviations(rng, x, 3, 45), 2 * x.std() + 1e-6) * noise, x
 
 
+def _on_black(rng, x):
+    """Perhaps leave the darker part of a scene without any light."""
+    return x * (blur(x, 1) > np.quantile(x, rng.uniform(0.2, 0.9))) if rng.random() < 0.15 else x
+
+
 def counts(rng, x):
     """Count photons, with the noise of multiplying and of reading them."""
-    x = x ** np.float32(rng.choice([1, 1, 2]))
+    x = _on_black(rng, x ** np.float32(rng.choice([1, 1, 2])))
     gain = (x.mean() + 1e-3) / between(rng, 0.05, 400)
     y = np.float32(rng.poisson(x / gain))
     if rng.random() < 0.3:
@@ -122,7 +127,7 @@ def speckle(rng, x):
     factor, form = factor / factor.mean() + 1e-9, rng.choice(4)
     if form == 0:
         return np.log(x * factor) / 6, (np.log(x) + np.log(factor).mean()) / 6
-    power = 0.5 if form == 1 else 1
+    x, power = _on_black(rng, x), 0.5 if form == 1 else 1
     return (x * factor) ** power, x**power * np.mean(factor**power)
 
 

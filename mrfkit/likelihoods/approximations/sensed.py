@@ -27,9 +27,15 @@ class Sensed(Approximation):
     def _is_faint(self) -> bool:
         """Whether a typical pixel has so few counts or looks that its noise is not Gaussian."""
         sensor = self.likelihood
-        # At n counts, the variance is n times the square of its slope.
-        slopes = np.sqrt(self.share) * sensor.scale * np.asarray(sensor.gain)
-        return bool((sensor.relative_ < ENOUGH * slopes).any())
+        gain, relative = np.asarray(sensor.gain), sensor.relative_
+        # The signal starts where the variance would, or at the least value if that is nearer.
+        heights = np.minimum(
+            relative**2 / np.maximum(gain, 1e-300 * relative**2), sensor.means_ - self.zero
+        )
+        is_uneven = (gain != 0) | (np.asarray(sensor.curvature) != 0)
+        return bool(
+            (is_uneven & (heights < ENOUGH * self.share**0.5 * sensor.scale * relative)).any()
+        )
 
     @property
     def keeps_totals(self) -> bool:
@@ -45,7 +51,7 @@ class Sensed(Approximation):
         sensor, noise = self.likelihood, self.noise
         assert noise.components is not None
         share, lags = of_block_means(noise.correlation, block)
-        basis, each = noise.components
+        basis, kinship, each = noise.components
         share *= self.share
         # Anscombe's offset is a share of one count, whose value falls as the variance does.
         offset = 3 / 8 * (sensor.count_ / sensor.scale) ** 2
@@ -54,7 +60,7 @@ class Sensed(Approximation):
             noise,
             deviations=np.sqrt(share) * averaged.deviations(noise.knots.T).T,
             correlation=lags,
-            components=(basis, [of_block_means(own, block)[1] for own in each]),
+            components=(basis, kinship, [of_block_means(own, block)[1] for own in each]),
             limits=(-np.inf, np.inf),
         )
         return replace(self, noise=noise, share=share)
@@ -67,4 +73,6 @@ class Sensed(Approximation):
         return Additive(image.values, self.likelihood.noise_variance(lambda: blurred(image)))
 
     def gaussian(self, image: Image) -> Gaussianised:
-        return Gaussianised(image.values, self.noise, smooth_fill(image))
+        # Faint values pile up at zero by their nature, and not because they were clipped.
+        limits = (-np.inf, self.noise.limits[1]) if self._is_faint else self.noise.limits
+        return Gaussianised(image.values, replace(self.noise, limits=limits), smooth_fill(image))

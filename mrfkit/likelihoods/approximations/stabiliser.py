@@ -33,7 +33,7 @@ class Stabiliser:
     inverse : two ndarrays, optional
         The transform's mean at some true values, and those values, if the noise is not Gaussian.
     components : tuple, optional
-        A basis of the transformed channels, and the noise's autocorrelation in each of its columns.
+        The `principal_axes` of the transformed channels, and the noise's autocorrelation in each.
     is_noiseless : bool
         True if no noise was found at all, so that the deviations only avoid a division by zero.
     """
@@ -45,7 +45,7 @@ class Stabiliser:
     limits: tuple[float, float] = (-np.inf, np.inf)
     is_biased: bool = True
     inverse: tuple[Array, Array] | None = None
-    components: tuple[Array, list[Array]] | None = None
+    components: tuple[Array, Array, list[Array]] | None = None
     is_noiseless: bool = False
 
     @classmethod

@@ -24,6 +24,9 @@ from mrfkit.likelihoods.sensor.impulses import Impulses
 from mrfkit.likelihoods.sensor.level import clipping
 from mrfkit.likelihoods.sensor.measure import Blocks, PlaneNoise
 
+#: So many values may lie beyond the limits, as impulses and rounding leave them.
+_STRAY = 0.05
+
 
 class Sensor(Likelihood):
     """The noise of a real sensor, of which white Gaussian noise is the simplest case.
@@ -62,6 +65,8 @@ class Sensor(Likelihood):
         For each channel with impulses, the values that they take.
     components_ : ndarray of shape (n_channels, n_channels)
         Its columns are the image's principal components once the noise is even, weakest first.
+    kinship_ : ndarray of shape (n_channels,)
+        From 0 to 1, how far each of them shows the same scene as the strongest.
     correlations_ : list of 2-D ndarray
         The noise's autocorrelation in each of them. An estimated `correlation` is the last.
 
@@ -102,6 +107,11 @@ class Sensor(Likelihood):
         self.impulses = impulses
         self.stripes = stripes
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        # A whole correlation would bury the other parameters.
+        with np.printoptions(precision=4, threshold=50, edgeitems=0):
+            return str(super().__repr__(N_CHAR_MAX))
+
     def check(self) -> None:
         check_positive("scale", self.scale)
         for name, (_, low, high, wanted) in self._BY_CHANNEL.items():
@@ -119,10 +129,11 @@ class Sensor(Likelihood):
                 raise ValueError(
                     "correlation must be a 2-D array with odd sides, and 1 at the centre."
                 )
-        if self.limits is not None and not (
-            len(self.limits) == 2 and self.limits[0] < self.limits[1]
-        ):
-            raise ValueError(f"limits must be a lower and an upper value, got {self.limits}.")
+        limits = np.asarray((0, 1) if self.limits is None else self.limits, dtype=float)
+        if limits.shape != (2,) or not limits[0] < limits[1]:
+            raise ValueError(
+                f"limits must be a lower and an upper value, perhaps infinite, got {self.limits}."
+            )
 
     def logpdf(self, y: Array, x: Array) -> Array:
         """Return one pixel's log-density, without clipping or stripes. Channels are last."""
@@ -158,6 +169,12 @@ class Sensor(Likelihood):
             # A subclass's own `logpdf` is asked of single values, so one law serves all channels.
             image = channels_side_by_side(image)
         given = {name: self._for_channels(name, image.n_channels) for name in self._BY_CHANNEL}
+        low, high = (-np.inf, np.inf) if self.limits is None else self.limits
+        if np.mean(((some := image.some_pixels(2**12)) < low) | (some > high)) > _STRAY:
+            raise ValueError(
+                f"Values cannot be clipped at limits={self.limits}, since they go from "
+                f"{some.min():.4g} to {some.max():.4g}."
+            )
         known, image = self.replace(**given, laws_={}), _tamed(image)
         if known.stripes is None:
             known.stripes = stripes.deviations(image)
@@ -229,7 +246,7 @@ class Sensor(Likelihood):
     def _with_spectra(self, blocks: Blocks) -> Self:
         """Measure the noise of each principal component, once it is even."""
         channels = self._evening().forward(blocks.values)
-        basis = principal_axes(np.diff(channels).reshape(len(channels), -1).T)
+        basis, kinship = principal_axes(channels, np.ones(channels.shape[1:], bool))
         components = np.tensordot(channels.astype(float), basis, (0, 0))
         found = replace(blocks, values=components).noise(is_guided=True)
         # Each channel's level is known already, so only the correlation is taken from here.
@@ -240,6 +257,7 @@ class Sensor(Likelihood):
             correlation=np.asarray(lags[-1], float),
             correlations_=[np.asarray(each, float) for each in lags],
             components_=basis,
+            kinship_=kinship,
             shared_=covariance / np.outer(deviations, deviations),
         )
 
@@ -275,7 +293,7 @@ class Sensor(Likelihood):
             self._evening(),
             correlation=np.asarray(self.correlation),
             shared=self.shared_,
-            components=(self.components_, self.correlations_),
+            components=(self.components_, self.kinship_, self.correlations_),
         )
 
     @closed_form_of("logpdf")

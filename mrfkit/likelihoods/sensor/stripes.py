@@ -65,7 +65,8 @@ def _deviation(planes: Array, valid: Array) -> float:
     profiles = (halves * known).sum(axis=-1, dtype=float) / np.maximum(counts, 1)
     # An empty column may part the windows of a sample, whose rows are unrelated.
     is_usable = (counts > half / 4).all(axis=(1, 2)) & known.any(axis=1).all(axis=(1, 2))
-    profiles = profiles[is_usable & (np.ptp(profiles, axis=1) > 0).all(axis=-1)]
+    is_usable &= (np.ptp(profiles, axis=1) > 0).all(axis=-1)
+    profiles, halves, known = (a[is_usable] for a in (profiles, halves, known))
     if not len(profiles):
         return 0.0
     taper = signal.windows.hann(height + 2)[1:-1, None]
@@ -74,9 +75,19 @@ def _deviation(planes: Array, valid: Array) -> float:
     # Offsets that are white show equally in all of these.
     views = [
         np.diff(profiles, axis=1) / 2**0.5,
+        # They also cross the plainest columns, which the strokes of print do not.
+        _plainest(np.diff(halves, axis=1), known[:, 1:] & known[:, :-1]) / 2**0.5,
         *np.array_split(waves[:, height // 8 :], 3, axis=1),
     ]
     return float(min(map(_shared_variance, views)) ** 0.5)
+
+
+def _plainest(steps: Array, is_live: Array) -> Array:
+    """Average the rows of windows (n, height, 2, width) over their plainest columns."""
+    steps, counts = np.where(is_live, steps, 0).astype(float), is_live.sum(axis=1, keepdims=True)
+    roughness = np.where(counts, np.abs(steps).sum(axis=1, keepdims=True) / counts.clip(1), np.inf)
+    is_live = is_live & (roughness.argsort().argsort() < steps.shape[-1] / 4)
+    return np.asarray((steps * is_live).sum(axis=-1) / is_live.sum(axis=-1).clip(1))
 
 
 def _shared_variance(pairs: Array) -> float:
@@ -110,7 +121,7 @@ def _offsets(planes: Array, valid: Array, deviation: float, start: int) -> Array
 
 
 def _typical(steps: Array, is_live: Array) -> Array:
-    """Average each row, with what is far from its median drawn in."""
+    """Average each row, without what is far from its median."""
     counts = is_live.sum(axis=-1, keepdims=True)
 
     def median(values: Array) -> Array:
@@ -120,9 +131,9 @@ def _typical(steps: Array, is_live: Array) -> Array:
 
     centre = median(steps)
     # The nearer this is to a mean, the better the errors of successive rows cancel.
-    reach = 4 * median(np.abs(steps - centre))
-    drawn = np.clip(steps, centre - reach, centre + reach) * is_live
-    return np.asarray(drawn.sum(axis=-1, dtype=float) / np.maximum(counts[..., 0], 1))
+    gaps = np.abs(steps - centre)
+    is_near = is_live & (gaps <= 5 * median(gaps))
+    return np.asarray((steps * is_near).sum(-1, dtype=float) / np.maximum(is_near.sum(-1), 1))
 
 
 def _white_part(profiles: Array) -> Array:

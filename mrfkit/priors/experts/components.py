@@ -19,20 +19,22 @@ class Components:
     """A `basis` of the channels, weakest first, and in a volume how alike each one's slices are."""
 
     basis: Array
+    #: From 0 to 1, how far the strongest component may guide each.
+    kinship: Array
     slices: list[Slices]
 
     @classmethod
     def of(cls, image: Image, noise: Stabiliser) -> Components:
         values, valid = image.values, image.valid
-        if values.shape[-1] == 1 and valid.ndim < 3:
-            return cls(np.eye(1), [])
-        if noise.components is not None and valid.ndim < 3:
-            return cls(noise.components[0], [])
-        channels, both = noise.forward(values), valid[..., 1:] & valid[..., :-1]
-        basis = (noise.components or [principal_axes(np.diff(channels)[:, both].T)])[0]
+        if valid.ndim < 3 and (noise.components or values.shape[-1] == 1):
+            basis, kinship, *_ = noise.components or (np.eye(1), np.ones(1))
+            return cls(basis, kinship, [])
+        channels = noise.forward(values)
+        basis, kinship, *_ = noise.components or principal_axes(channels, valid)
         _mix(channels, (basis / _deviations(basis, noise)).T)
         volumes = list(channels) if valid.ndim == 3 else []
-        return cls(basis, [Slices.of(v, valid, image.spacing, noise.correlation) for v in volumes])
+        slices = [Slices.of(v, valid, image.spacing, noise.correlation) for v in volumes]
+        return cls(basis, kinship, slices)
 
     def restore(
         self,
@@ -44,17 +46,28 @@ class Components:
     ) -> Array:
         """Restore stabilised channels in place, with a plain network and a guided one."""
         plain, guided = networks
-        lags = noise.components[1] if noise.components else [noise.correlation] * len(channels)
+        lags = noise.components[2] if noise.components else [noise.correlation] * len(channels)
         deviations = deviation * _deviations(self.basis, noise)
         _mix(channels, (self.basis / deviations).T)
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
         shape = stacks.shape[2:]
         if stacks.shape[1] == 1:
             # The strongest component comes last. In a plane, its edges guide the others.
-            first, others = Plan.of(plain, shape, lags[-1]), stacks[:-1, 0]
+            first = Plan.of(plain, shape, lags[-1])
             stacks[-1] = restore_planes([first], stacks[-1], stride)
-            if plans := [Plan.of(guided, shape, own) for own in lags[:-1]]:
-                others[:] = restore_planes(plans, others, stride, stacks[-1, 0] / first.unit)
+            weak, shares = stacks[:-1, 0], self.kinship[:-1]
+            blend = np.zeros_like(weak)
+            for network, share, guide in (
+                (plain, 1 - shares, None),
+                (guided, shares, stacks[-1, 0] / first.unit),
+            ):
+                if chosen := np.flatnonzero(share).tolist():
+                    plans = [Plan.of(network, shape, lags[c]) for c in chosen]
+                    for c, plane in zip(
+                        chosen, restore_planes(plans, weak[chosen], stride, guide), strict=True
+                    ):
+                        blend[c] += np.float32(share[c]) * plane
+            weak[:] = blend
         for c, slices in enumerate(self.slices if stacks.shape[1] > 1 else []):
             restore = partial(restore_planes, [Plan.of(plain, shape, lags[c])], stride=stride)
             # That is a plan for planes across the first axis, if those are mere signals.

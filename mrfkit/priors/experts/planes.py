@@ -18,6 +18,8 @@ from mrfkit.priors.experts.steps import Weights, descend, hints_from
 _TILE, _HALO = 256, 20
 # So many lags span any clique.
 _WIDEST = 71
+#: Coloured noise is measured with caution. This much more is best for simulated cameras.
+_MARGIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Plan:
         for axis in signals:
             # A signal is mirrored into a plane, across which its noise repeats.
             lags = lags.repeat(_WIDEST, axis)
-        return cls(weights, weights.sensitivities(lags), peak_of(correlation) ** 0.5)
+        peak = peak_of(correlation)
+        return cls(weights, weights.sensitivities(lags), peak**0.5 * (1 + _MARGIN * (1 - 1 / peak)))
 
 
 def restore_planes(
