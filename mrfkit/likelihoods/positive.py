@@ -144,7 +144,7 @@ class Speckle(_Positive):
         if not is_seen.any():
             return self.replace(looks=self.looks or 1.0)
         logs = np.log(np.where(is_seen[..., None], image.values, np.nan))
-        (noise,) = Blocks.of(channels_side_by_side(Image.of(logs, image.spacing))).noise()
+        (noise,) = Blocks.of(channels_side_by_side(Image.of(logs, image.spacing))).noise
         looks = self.looks or _looks_for(noise.variance)
         return self.replace(looks=looks, correlation_=noise.correlation)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,12 +54,15 @@ class Blocks:
     values: Array
     #: Whether they are the image's own, and not folded or mirrored, which spoils correlation.
     are_whole: bool
+    #: Whether the last channel helps to tell the others' scene.
+    is_guided: bool = False
 
     @classmethod
     def of(cls, image: Image) -> Blocks:
         """Cut blocks that are not flat. A signal, or what lies between dense holes, is folded."""
         count, n_pixels = image.n_channels, np.count_nonzero(image.valid)
-        limit = int(np.clip(3 * _MOST // count, _LEAST, _MOST))
+        # Blocks that overlap tell little more than those that just cover the image.
+        limit = int(np.clip(min(3 * _MOST // count, 1.25 * n_pixels / SIDE**2), _LEAST, _MOST))
         size = np.minimum((1, *image.shape)[-2:], SIDE)
         # A masked background may be most of the image.
         blocks = np.moveaxis(whole_blocks(image, SIDE, 4 * limit).reshape(-1, count, *size), 1, -1)
@@ -72,12 +75,13 @@ class Blocks:
             return cls(bands.filled(blocks[:1, :1, :1].astype(float)), False)
         return cls(bands.filled(thin(blocks[is_varied], limit).astype(float)), are_whole)
 
-    def noise(self, is_guided: bool = False) -> list[PlaneNoise]:
-        """Measure each channel. If `is_guided`, the last one helps to tell the others' scene."""
+    @cached_property
+    def noise(self) -> list[PlaneNoise]:
+        """The noise of each channel."""
         planes = list(np.ascontiguousarray(np.moveaxis(self.values, -1, 0)))
 
         def measure(blocks: Array) -> PlaneNoise:
-            guides = planes[-1] if is_guided and blocks is not planes[-1] else None
+            guides = planes[-1] if self.is_guided and blocks is not planes[-1] else None
             return _measured(blocks, guides, self.are_whole)
 
         with single_blas:

@@ -193,9 +193,7 @@ class Sensor(Likelihood):
         pixels = image.some_pixels(2**17).astype(float)
         blocks = Blocks.of(stripes.removed(image, np.asarray(self.stripes)))
         limits, bounds = self.limits or clipping(pixels), np.array([pixels.min(0), pixels.max(0)])
-        return self.replace(limits=limits, range_=bounds)._with_levels(
-            blocks.noise(), pixels
-        ), blocks
+        return self.replace(limits=limits, range_=bounds)._with_levels(blocks.noise, pixels), blocks
 
     def _for_channels(self, name: str, count: int) -> Array | None:
         given, shape = getattr(self, name), (count, *self._BY_CHANNEL[name][0])
@@ -248,7 +246,10 @@ class Sensor(Likelihood):
         channels = self._evening().forward(blocks.values)
         basis, kinship = principal_axes(channels, np.ones(channels.shape[1:], bool))
         components = np.tensordot(channels.astype(float), basis, (0, 0))
-        found = replace(blocks, values=components).noise(is_guided=True)
+        # A single channel is its own component, and has been measured.
+        found = (
+            blocks if len(basis) == 1 else replace(blocks, values=components, is_guided=True)
+        ).noise
         # Each channel's level is known already, so only the correlation is taken from here.
         covariance = basis * [n.variance + 1e-4 for n in found] @ basis.T
         deviations = np.sqrt(covariance.diagonal())

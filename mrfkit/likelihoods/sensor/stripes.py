@@ -12,6 +12,7 @@ from scipy import fft, signal
 
 from mrfkit.core.component import Array
 from mrfkit.core.image import Image, thin
+from mrfkit.core.threads import each
 
 #: An offset is measured over this length of its row, and so may drift along it.
 LENGTH = 128
@@ -23,12 +24,10 @@ _LEAST = 32
 
 def deviations(image: Image) -> Array:
     """Measure the offsets of the rows and of the columns, in each channel."""
-    return np.array(
-        [
-            [_deviation(*view) for view in _views(channel, image.valid)]
-            for channel in np.moveaxis(image.values, -1, 0)
-        ]
-    )
+    views = [
+        view for plane in np.moveaxis(image.values, -1, 0) for view in _views(plane, image.valid)
+    ]
+    return np.reshape(each(lambda view: _deviation(*view), views), (-1, 2))
 
 
 def removed(image: Image, deviations: Array) -> Image:
@@ -37,10 +36,13 @@ def removed(image: Image, deviations: Array) -> Image:
         return image
     channels = np.array(np.moveaxis(image.values, -1, 0), order="C")
     starts = (0, 0, *image.origin)[:-3:-1]
-    for channel, own in zip(channels, deviations, strict=True):
-        views = _views(channel, image.valid)
-        for (planes, valid), deviation, start in zip(views, own, starts, strict=True):
+
+    def remove(c: int) -> None:
+        views = _views(channels[c], image.valid)
+        for (planes, valid), deviation, start in zip(views, deviations[c], starts, strict=True):
             planes -= _offsets(planes, valid, deviation, start) if deviation else 0
+
+    each(remove, range(len(channels)))
     return replace(image, values=np.ascontiguousarray(np.moveaxis(channels, 0, -1)))
 
 
