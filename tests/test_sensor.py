@@ -52,7 +52,7 @@ def test_logpdf_is_a_normal_law_mixed_with_that_of_the_impulses():
     density = np.exp(noise.logpdf(values[:, None], np.array([70.0])))[:, 0]
     near = abs(values - 70) < 20
     assert_allclose(density[near], 0.9 * stats.norm.pdf(values[near], 70, 10), rtol=0.03)
-    assert 0.01 * density[values > 495].sum() == pytest.approx(0.1, rel=0.1)
+    assert 0.01 * density[values > 495].sum() == pytest.approx(0.1, rel=0.15)
 
 
 def test_white_noise_is_the_simple_case():

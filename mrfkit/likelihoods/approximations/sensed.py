@@ -28,10 +28,10 @@ class Sensed(Approximation):
         """Whether a typical pixel has so few counts or looks that its noise is not Gaussian."""
         sensor = self.likelihood
         gain, relative = np.asarray(sensor.gain), sensor.relative_
-        # The signal starts where the variance would, or at the least value if that is nearer.
-        heights = np.minimum(
-            relative**2 / np.maximum(gain, 1e-300 * relative**2), sensor.means_ - self.zero
-        )
+        # The signal starts where the variance would, or at the least value if that is no limit.
+        heights = relative**2 / np.maximum(gain, 1e-300 * relative**2)
+        if sensor.limits[0] == -np.inf:
+            heights = np.minimum(heights, sensor.means_ - self.zero)
         is_uneven = (gain != 0) | (np.asarray(sensor.curvature) != 0)
         return bool(
             (is_uneven & (heights < ENOUGH * self.share**0.5 * sensor.scale * relative)).any()

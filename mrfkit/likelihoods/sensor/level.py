@@ -55,20 +55,20 @@ def block_noise(blocks: Array) -> float:
     return float(np.sqrt(np.median(energy) / stats.chi2.median(high.shape[1])))
 
 
-def clipping(pixels: Array) -> tuple[float, float]:
+def clipping(image: Image) -> tuple[float, float]:
     """Return the extremes at which values pile up, or infinities."""
-    values, counts = np.unique(pixels, return_counts=True)
+    values, counts = np.unique(image.some_pixels(2**17), return_counts=True)
 
     def piles(counts: Array) -> bool:
-        return len(counts) > 16 and bool(
-            counts[0] > max(2 * counts[1:4].max(), 1e-3 * pixels.size, 8)
-        )
+        enough = max(2 * counts[1:4].max(initial=0), 1e-3 * counts.sum(), 8)
+        return len(counts) > 16 and bool(counts[0] > enough)
 
-    low, high = (
-        values[0] if piles(counts) else -np.inf,
-        values[-1] if piles(counts[::-1]) else np.inf,
-    )
-    return float(low), float(high)
+    # Noise takes a true value below the limit at most half the time, or a little more where it is
+    # correlated. If the least value mostly has company, there is simply little or no light.
+    is_least = (image.values == values[0]) & image.valid[..., None]
+    is_dark = (is_least[..., 1:, :] & is_least[..., :-1, :]).sum() > 0.6 * is_least.sum()
+    low = values[0] if piles(counts) and not is_dark else -np.inf
+    return float(low), float(values[-1] if piles(counts[::-1]) else np.inf)
 
 
 def whole_blocks(image: Image, side: int, limit: int = 0) -> Array:

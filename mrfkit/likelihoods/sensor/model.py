@@ -192,7 +192,7 @@ class Sensor(Likelihood):
     def _measured(self, image: Image) -> tuple[Self, Blocks]:
         pixels = image.some_pixels(2**17).astype(float)
         blocks = Blocks.of(stripes.removed(image, np.asarray(self.stripes)))
-        limits, bounds = self.limits or clipping(pixels), np.array([pixels.min(0), pixels.max(0)])
+        limits, bounds = self.limits or clipping(image), np.array([pixels.min(0), pixels.max(0)])
         return self.replace(limits=limits, range_=bounds)._with_levels(blocks.noise, pixels), blocks
 
     def _for_channels(self, name: str, count: int) -> Array | None:
