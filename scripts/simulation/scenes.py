@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 from mrfkit import Restorer, likelihoods
 
@@ -263,6 +263,22 @@ def grain(rng, _):
     return _coloured(rng, values) if rng.random() < 0.5 else _unit(values)[..., None] * np.ones(3)
 
 
+def sand(rng, photographs):
+    """Give ground with grains as fine as a pixel, partly out of focus, and things lying on it."""
+    grains = np.sinh(
+        rng.uniform(0.2, 0.6) * field(rng, between(rng, 0.25, 0.7)) + rng.normal(0, 1.5)
+    )
+    grains = (grains - grains.mean()) / grains.std()
+    focus = special.expit(rng.uniform(0.5, 2) * field(rng, 40) + 0.7)
+    grains = focus * grains + (1 - focus) * blur(grains, rng.uniform(0.5, 1.2))
+    ground = rng.uniform(0.3, 0.7) * (1 + rng.uniform(0.02, 0.12) * field(rng, slope=1.5))
+    ground = (ground * (1 + between(rng, 0.04, 0.25) * grains))[..., None] * rng.uniform(
+        0.8, 1.1, 3
+    )
+    cover = blur(np.float32(field(rng, between(rng, 5, 20)) > rng.uniform(1, 2.5)), 0.6)[..., None]
+    return ground + cover * (photograph(rng, photographs) - ground)
+
+
 def collage(rng, photographs):
     """Lay textured objects on a smooth ground, which may be darker or brighter."""
     texture = rng.choice([busy, busy, clouds, fibres, leaves])(rng, photographs)
@@ -298,14 +314,15 @@ KINDS = {
     leaves: 11,
     fibres: 11,
     drawing: 6,
-    page: 9,
+    page: 6,
     dithered: 1,
-    tissue: 10,
+    tissue: 14,
     clouds: 5,
     weave: 4,
     specimen: 10,
     thumbnails: 5,
     grain: 4,
+    sand: 6,
     collage: 8,
     mosaic: 1,
     plain: 3,
