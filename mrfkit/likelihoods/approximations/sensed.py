@@ -27,15 +27,13 @@ class Sensed(Approximation):
     def _is_faint(self) -> bool:
         """Whether a typical pixel has so few counts or looks that its noise is not Gaussian."""
         sensor = self.likelihood
-        gain, relative = np.asarray(sensor.gain), sensor.relative_
-        # The signal starts where the variance would, or at the least value if that is no limit.
-        heights = relative**2 / np.maximum(gain, 1e-300 * relative**2)
-        if sensor.limits[0] == -np.inf:
-            heights = np.minimum(heights, sensor.means_ - self.zero)
+        gain, enough = np.asarray(sensor.gain), ENOUGH * self.share**0.5 * sensor.scale
         is_uneven = (gain != 0) | (np.asarray(sensor.curvature) != 0)
-        return bool(
-            (is_uneven & (heights < ENOUGH * self.share**0.5 * sensor.scale * relative)).any()
+        # The signal starts where the variance would, or at the least value if that is no limit.
+        is_low = (sensor.means_ - self.zero < enough * sensor.relative_) & np.isinf(
+            sensor.limits[0]
         )
+        return bool(((sensor.relative_ < enough * gain) | (is_uneven & is_low)).any())
 
     @property
     def keeps_totals(self) -> bool:

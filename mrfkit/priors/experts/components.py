@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
@@ -45,36 +46,42 @@ class Components:
         stride: int,
     ) -> Array:
         """Restore stabilised channels in place, with a plain network and a guided one."""
-        plain, guided = networks
         lags = noise.components[2] if noise.components else [noise.correlation] * len(channels)
         deviations = deviation * _deviations(self.basis, noise)
         _mix(channels, (self.basis / deviations).T)
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
         shape = stacks.shape[2:]
         if stacks.shape[1] == 1:
-            # The strongest component comes last. In a plane, its edges guide the others.
-            first = Plan.of(plain, shape, lags[-1])
-            stacks[-1] = restore_planes([first], stacks[-1], stride)
-            weak, shares = stacks[:-1, 0], self.kinship[:-1]
-            blend = np.zeros_like(weak)
-            for network, share, guide in (
-                (plain, 1 - shares, None),
-                (guided, shares, stacks[-1, 0] / first.unit),
-            ):
-                if chosen := np.flatnonzero(share).tolist():
-                    plans = [Plan.of(network, shape, lags[c]) for c in chosen]
-                    for c, plane in zip(
-                        chosen, restore_planes(plans, weak[chosen], stride, guide), strict=True
-                    ):
-                        blend[c] += np.float32(share[c]) * plane
-            weak[:] = blend
+            self._restore_plane(stacks[:, 0], lags, networks, stride)
         for c, slices in enumerate(self.slices if stacks.shape[1] > 1 else []):
-            restore = partial(restore_planes, [Plan.of(plain, shape, lags[c])], stride=stride)
+            restore = partial(restore_planes, [Plan.of(networks[0], shape, lags[c])], stride=stride)
             # That is a plan for planes across the first axis, if those are mere signals.
             is_cut = min(stacks.shape[1:]) > 1 or slices.axis == 0
             stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c])
         _mix(channels, self.basis * deviations)
         return channels
+
+    def _restore_plane(
+        self, planes: Array, lags: list[Array], networks: tuple[Network, Network], stride: int
+    ) -> None:
+        """Restore the strongest component, which comes last, and let its edges guide the others."""
+        first = Plan.of(networks[0], planes.shape[1:], lags[-1])
+        planes[-1:] = restore_planes([first], planes[-1:], stride)
+
+        # Enough planes at once to keep the threads busy, and few enough to spare memory.
+        for batch in batched(range(len(planes) - 1), 1 + 2**20 // planes[0].size, strict=False):
+            some = np.array(batch)
+            noisy, planes[some] = planes[some], 0
+            for is_guided, shares in enumerate((1 - self.kinship[some], self.kinship[some])):
+                if not (used := shares > 0).any():
+                    continue
+                plans = [
+                    Plan.of(networks[is_guided], planes.shape[1:], lags[c]) for c in some[used]
+                ]
+                guide = planes[-1] / first.unit if is_guided else None
+                result = restore_planes(plans, noisy[used], stride, guide)
+                result *= shares[used, None, None]
+                planes[some[used]] += result
 
 
 def _mix(channels: Array, matrix: Array) -> None:
