@@ -53,22 +53,23 @@ def principal_axes(channels: Array, valid: Array) -> tuple[Array, Array]:
     Return them as columns, weakest first, and from 0 to 1 how far each shows the same scene as the
     strongest. Unrelated channels stay apart, since a mixture would have the edges of them all.
     """
-    fine, coarse = (_gram_of_steps(channels, valid, length) for length in (1, 4))
-    likeness = np.maximum(
-        *(abs(g) / np.sqrt(np.outer(g.diagonal(), g.diagonal())) for g in (fine, coarse))
-    )
+    fine, coarse = (_steps(channels, valid, length) for length in (1, 4))
+    gram, scene = (steps @ steps.T + 1e-9 * np.eye(len(steps)) for steps in (fine, coarse))
+    # White noise adds 2/4 to a squared step between means of four. Take off all but its doubt.
+    count = coarse.shape[1]
+    np.fill_diagonal(scene, np.maximum(scene.diagonal() - count / 2, 5 * count**0.5 + 1e-9))
+    likeness = np.maximum(*(abs(g) / np.outer(*[g.diagonal() ** 0.5] * 2) for g in (gram, scene)))
     # Unrelated pictures reach a correlation of 0.3 by chance, and colours are seldom under 0.6.
     kinship = np.clip((likeness - 0.3) / 0.3, 0, 1)
-    basis = np.linalg.eigh(fine * kinship)[1]
+    basis = np.linalg.eigh(gram * kinship)[1]
     return basis, (basis[:, -1] ** 2 @ kinship @ basis**2).round(2)
 
 
-def _gram_of_steps(channels: Array, valid: Array, length: int) -> Array:
-    """Multiply the channels' steps between two runs of pixels along the last axis."""
+def _steps(channels: Array, valid: Array, length: int) -> Array:
+    """Give the channels' steps between two runs of pixels along the last axis."""
     count = valid.shape[-1] // (2 * length)
     runs = channels[..., : 2 * length * count].reshape(len(channels), -1, 2, length)
     is_whole = valid[..., : 2 * length * count].reshape(-1, 2 * length).all(axis=1)
     steps = runs[:, thin(np.flatnonzero(is_whole), 2**15)].mean(axis=-1, dtype=float) @ [1, -1]
     # A few strong edges must not decide. Shortening a step keeps its direction.
-    steps *= 20 / np.maximum(np.abs(steps).max(axis=0), 20)
-    return np.asarray(steps @ steps.T + 1e-9 * np.eye(len(steps)))
+    return np.asarray(steps * 20 / np.maximum(np.abs(steps).max(axis=0), 20))

@@ -51,7 +51,7 @@ def read(
     traits, stiffness, share = plane[..., :4], xp.exp(plane[..., 4:6].clip(-14, 8)), plane[..., 6]
     # A trait that is all but ruled out has no part in the estimate, so simple noise stays simple.
     noisy, coloured, uneven, impulsive = (
-        (0.5 + 0.6 * xp.tanh(traits[..., k, None] / 2)).clip(0, 1) for k in range(len(TRAITS))
+        (0.5 + 0.75 * xp.tanh(traits[..., k, None] / 2)).clip(0, 1) for k in range(len(TRAITS))
     )
     trust = xp.exp(trust)
     trust = trust / trust.sum(axis=(-2, -1), keepdims=True)
