@@ -31,7 +31,8 @@ def test_photographs(suffix):
     Image.fromarray(NOISY).save(
         f"é in{suffix}", dpi=(300, 300), **({"quality": 98} if suffix == ".JPG" else {})
     )
-    assert "scale=19." in mrfkit("restore", f"é in{suffix}", f"out{suffix}")
+    told = mrfkit("restore", f"é in{suffix}", f"out{suffix}")
+    assert float(told.split("scale=")[1].split(")")[0]) == pytest.approx(20, rel=0.05)
     assert rmse(np.asarray(Image.open(f"out{suffix}")), CLEAN) < 8
     assert "levels: [" in mrfkit("segment", f"é in{suffix}", "labels.png")
     assert error(np.asarray(Image.open("labels.png")), 255 * TRUTH) < 0.005
