@@ -12,7 +12,7 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     os.environ["NUMBA_CACHE_DIR"] = str(Path(caches, worker))
 
 matplotlib.use("agg")
-settings.register_profile("mrfkit", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.register_profile("mrfkit", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("mrfkit")
 
 

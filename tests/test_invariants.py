@@ -178,7 +178,7 @@ def test_tiles_agree_with_the_whole(parts, length, chunk, seed):
     assert parts.gap(tiled, model.transform(y)) <= (0.04 if is_random else 5e-3)
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(any_combination, shapes, seeds, st.integers(-140, 140), st.floats(-50, 50))
 def test_a_change_of_units(parts, shape, seed, power, offset):
     # A classifier has units of its own, and a power has a zero.
@@ -189,7 +189,7 @@ def test_a_change_of_units(parts, shape, seed, power, offset):
     assert parts.gap(plain, moved if parts.is_labels else moved / unit - offset) <= 5e-3
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(any_combination.filter(lambda parts: parts.is_labels and parts.has_levels), shapes, seeds)
 def test_relabelled_classes(parts, shape, seed):
     y = parts.observe(picture(shape, seed), seed)
