@@ -129,12 +129,16 @@ def save(whites, changes, folder):
 
 
 if __name__ == "__main__":
-    parser = learning.options(__doc__, batch=48, reuse=24, memory=300)
+    parser = learning.options(__doc__, batch=48, reuse=32, memory=140)
     parser.add_argument("--coloured", action="store_true", help="keep the weights for white noise")
     arguments = parser.parse_args()
     examples = restorations.coloured if arguments.coloured else restorations.white
     pool, chunks = learning.simulated(examples, 96, arguments)
     whites, changes = start_from(arguments.start, np.random.default_rng(arguments.seed))
+
+    if not arguments.coloured:
+        # What coloured noise changed in other weights would not suit the new ones.
+        changes = jax.tree.map(np.zeros_like, changes)
 
     def networks(learned):
         return (whites, learned) if arguments.coloured else (learned, changes)

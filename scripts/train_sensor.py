@@ -71,7 +71,7 @@ def loss(weights, examples, _):
 
 
 if __name__ == "__main__":
-    arguments = learning.options(__doc__, batch=256, reuse=6, memory=600).parse_args()
+    arguments = learning.options(__doc__, batch=256, reuse=8, memory=140).parse_args()
     pool, chunks = learning.simulated(readings.examples, 512, arguments)
     jax.config.update("jax_enable_x64", True)
     if arguments.start:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from mrfkit.likelihoods.sensor import bands
 from mrfkit.likelihoods.sensor.features import MOST_LEARNED, Description
@@ -30,6 +31,13 @@ def _spread(values, weights=None):
     logs = np.log(values + 1e-3 * values.mean() + 1e-20)
     variance = np.average((logs - np.average(logs, weights=weights)) ** 2, weights=weights)
     return float(np.clip((variance**0.5 - 0.05) / 0.1, 0, 1))
+
+
+def _pooled(levels, brightness):
+    """Give blocks of like brightness one level of noise, as far as they may differ by chance."""
+    order = brightness.argsort()
+    near = ndimage.uniform_filter1d(np.float64(levels[order]), 9)[order.argsort()]
+    return near.clip(levels / 1.25, levels * 1.25)
 
 
 def _cutter(rng, may_fold, side):
@@ -71,6 +79,7 @@ def _example(rng, side, y, x, noise, guide=None, impulses=0.0):
     guides = None if guides is None else guides[varied].astype(float)
     described = Description.of(seen[varied].astype(float), guides)
     own = _powers(noise[varied]) @ bands.SIZES / bands.SIZES.sum()
+    own = _pooled(own, (clean[varied] if guides is None else guides).mean((1, 2)))
     level = uneven * own + (1 - uneven) * levels.mean()
 
     def in_logs(power):

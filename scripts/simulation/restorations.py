@@ -9,7 +9,7 @@ from simulation import scenes, sensors
 from simulation.scenes import between
 
 DILATIONS = (1, 1, 3, 1, 3, 1, 1, 1)
-KINDS = scenes.KINDS | {scenes.photograph: 80, scenes.specimen: 40}
+KINDS = scenes.KINDS | {scenes.photograph: 220, scenes.specimen: 55}
 _WHITE = np.ones((1, 1))
 
 
@@ -20,7 +20,7 @@ def _opponents(rng, pictures):
 
 def _white(rng, picture):
     clean = _opponents(rng, picture) * np.float32([1, between(rng, 1, 3)])[:, None, None]
-    clean = clean[:: -1 if rng.random() < 0.06 else 1] * 255 / np.exp(rng.triangular(1.6, 3.7, 4.9))
+    clean = clean[:: -1 if rng.random() < 0.06 else 1] * 255 / np.exp(rng.triangular(1.2, 3.7, 4.9))
     return np.stack([clean, rng.normal(clean)], axis=1), [_WHITE] * 2
 
 
@@ -53,8 +53,9 @@ def _example(planes, lags):
 
 def white(rng, photographs):
     while True:
-        picture = scenes.scene(rng, photographs, {scenes.photograph: 1})
-        yield _example(*_white(rng, scenes.varied(rng, picture)))
+        picture = scenes.scene(rng, photographs, KINDS)
+        for _ in range(2):
+            yield _example(*_white(rng, scenes.varied(rng, picture)))
 
 
 def coloured(rng, photographs):
