@@ -87,12 +87,18 @@ def test_speckle_is_removed_far_outside_the_range_of_the_fit(factor):
     assert_allclose(model.transform(factor * y) / factor, model.transform(y), rtol=0.01)
 
 
-@pytest.mark.parametrize(("scale", "tolerance"), [(1, 0.05), (None, 0.12)])
-def test_magnitudes_are_unbiased_at_a_ratio_of_one(scale, tolerance):
+@pytest.mark.parametrize("signal", [0 * TRUTH, 5 * TRUTH, 1 + 0 * TRUTH, 1 + 20 * TRUTH])
+def test_the_scale_of_magnitudes_is_found_with_or_without_air(signal):
+    fitted = Restorer(likelihood=Rician()).fit(magnitudes(signal)).likelihood_
+    assert fitted.scale == pytest.approx(1, abs=0.025)
+
+
+@pytest.mark.parametrize("scale", [1, None])
+def test_magnitudes_are_unbiased_at_a_ratio_of_one(scale):
     y = magnitudes(1 + 3 * TRUTH)
     result = Restorer(likelihood=Rician(scale)).fit_transform(y)
     dark = ndimage.binary_erosion(TRUTH == 0, iterations=3)
-    assert y[dark].mean() > 1.5 and result[dark].mean() == pytest.approx(1, abs=tolerance)
+    assert y[dark].mean() > 1.5 and result[dark].mean() == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("prior", [None, NSHP(), Pairwise(beta=0.3), Smooth(1)], ids=repr)

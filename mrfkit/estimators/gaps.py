@@ -43,6 +43,8 @@ class Bands:
 
     def related_as_in(self, sample: Image) -> Self:
         """Regress each band on the others."""
+        if sample.n_channels == 1:
+            return replace(self, slopes=np.zeros((len(_LAGS), 1, 1)), means=np.zeros(1))
         means = sample.some_pixels(2**14).mean(axis=0, dtype=float)
         return replace(self, slopes=np.array([_slopes(sample, lag) for lag in _LAGS]), means=means)
 

@@ -8,11 +8,11 @@ from scipy import optimize, special, stats
 
 from mrfkit.core.component import Array
 from mrfkit.core.contracts import closed_form_of
-from mrfkit.core.image import Image, thin
+from mrfkit.core.image import Image
 from mrfkit.core.sampling import channels_side_by_side
 from mrfkit.likelihoods.approximations.pooled import BEYOND, Counts, Looks
 from mrfkit.likelihoods.base import Likelihood
-from mrfkit.likelihoods.sensor.level import block_noise, small_blocks
+from mrfkit.likelihoods.sensor.level import block_noise, by_frequency, small_blocks
 from mrfkit.likelihoods.sensor.measure import Blocks
 
 
@@ -192,44 +192,45 @@ class Rician(_Positive):
     @closed_form_of("logpdf")
     def fit_noise(self, image: Image) -> Self:
         self.check_values(image.values)
-        return self if self.scale else self.replace(scale=_rician_scale(self, image))
+        return self if self.scale else self.replace(scale=_rician_scale(image))
 
 
-def _rician_scale(law: Rician, image: Image) -> float:
-    """Take the likeliest scale on the plainer blocks, unless their fine detail shows less."""
-    blocks = small_blocks(image)
-    blocks = blocks[np.ptp(blocks, axis=tuple(range(1, blocks.ndim))) > 0]
+def _rician_scale(image: Image) -> float:
+    """Find the scale that explains the fine detail of the plain blocks, given their power."""
+    blocks = small_blocks(image, largest=16)
     if not block_noise(blocks):  # An image without noise still needs a scale to divide by.
         return 1e-4 * (float(image.values.max()) or 1.0)
-    unit = float(np.median(blocks.max(axis=-1))) or float(blocks.max())
-    blocks = blocks.reshape(len(blocks), *(1, *blocks.shape[1:])[-2:]) / unit
-    # Slopes and edges show in the means of rows and columns, which hold little of the noise.
-    shape = blocks.mean(axis=1).var(axis=1) + blocks.mean(axis=2).var(axis=1)
-    plain = np.argsort(shape / blocks.var(axis=(1, 2)))[: len(blocks) // 2 + 1]
-    y = thin(blocks[np.sort(plain)], 512).reshape(-1, blocks[0].size)
-    power = np.square(y).mean(axis=1, keepdims=True)
+    axes, unit = tuple(range(1, blocks.ndim)), float(blocks.max())
+    blocks = blocks[np.ptp(blocks, axis=axes) > 0] / unit
+    waves = by_frequency(blocks)
+    coarse, fine = np.split(waves, [waves.shape[1] // 4], axis=1)
+    powers, count = np.square(blocks).mean(axis=axes), max(coarse.shape[1], 1)
+    shapes, details = coarse.sum(axis=1) / count, fine.mean(axis=1)
 
-    def cost(step: float) -> float:
-        scale = math.exp(step)
-        x = np.sqrt(np.maximum(power - 2 * scale**2, 0))
-        return -float(law.replace(scale=scale).finite_logpdf(y, x).mean())
+    def plain(variances: Array) -> Array:
+        """Pick the blocks to which noise could give their shape, or else the plainest."""
+        ratios = shapes / (variances + 1e-300)
+        return np.asarray(ratios <= max(1 + 3 * np.sqrt(2 / count), np.quantile(ratios, 0.1)))
 
-    scale = math.exp(optimize.minimize_scalar(cost, bounds=(-14, 0), options={"xatol": 2e-3}).x)
-    scale *= math.sqrt(y.shape[1] / max(y.shape[1] - 1, 1))  # Each block has fitted its own signal.
-    # Texture only ever adds, and less to the highest frequencies. They read low by up to a
-    # twentieth, where the noise is skewed.
-    for _ in range(2):
-        snr = np.maximum(np.square(blocks).mean(axis=(1, 2), keepdims=True) / scale**2 - 2, 0)
-        scale = min(scale, 1.05 * block_noise(blocks / np.sqrt(_rician_variance(snr))))
-    return scale * unit
+    def excess(scale: float) -> float:
+        variances = scale**2 * _rician_variance(powers / scale**2 - 2)
+        return float((details / variances)[plain(variances)].mean()) - 1
+
+    # Signal only adds power, so the darkest blocks bound the scale. Faint signal looks much like
+    # more noise, so they are taken for air unless the detail is three standard errors too weak.
+    dark = powers[plain(details)]
+    dark = dark[dark <= np.quantile(dark, 0.02) * (1 + 6 / np.sqrt(blocks[0].size))]
+    most = float(np.sqrt(dark.mean() / 2))
+    if excess(most) > -3 * np.sqrt(4 / fine.size) or excess(1e-12 * most) <= 0:
+        return unit * most
+    return unit * float(optimize.brentq(excess, 1e-12 * most, most, rtol=1e-6, xtol=1e-300))
 
 
 def _rician_variance(power: Array) -> Array:
-    """Give the variance of a magnitude at unit scale, for a signal of this power."""
-    mean = np.sqrt(np.pi / 8) * (
-        (2 + power) * special.i0e(power / 4) + power * special.i1e(power / 4)
-    )
-    return np.asarray(np.where(power < 1e6, 2 + power - mean**2, 1))
+    """Give a magnitude's variance at unit scale. A signal's estimated power may be negative."""
+    seen = power.clip(0, 1e6)
+    mean = np.sqrt(np.pi / 8) * ((2 + seen) * special.i0e(seen / 4) + seen * special.i1e(seen / 4))
+    return np.asarray((2 + seen - mean**2) * (1 + power.clip(-1.9, 0) / 2))
 
 
 def _looks_for(variance: float) -> float:

@@ -49,7 +49,7 @@ class Sensed(Approximation):
         sensor, noise = self.likelihood, self.noise
         assert noise.components is not None
         share, lags = of_block_means(noise.correlation, block)
-        basis, kinship, each = noise.components
+        each = [of_block_means(own, block)[1] for own in noise.components.correlations]
         share *= self.share
         # Anscombe's offset is a share of one count, whose value falls as the variance does.
         offset = 3 / 8 * (sensor.count_ / sensor.scale) ** 2
@@ -58,7 +58,7 @@ class Sensed(Approximation):
             noise,
             deviations=np.sqrt(share) * averaged.deviations(noise.knots.T).T,
             correlation=lags,
-            components=(basis, kinship, [of_block_means(own, block)[1] for own in each]),
+            components=noise.components._replace(correlations=each),
             limits=(-np.inf, np.inf),
         )
         return replace(self, noise=noise, share=share)

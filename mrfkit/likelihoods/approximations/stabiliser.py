@@ -1,6 +1,7 @@
 """Transforms after which noise has unit variance."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +12,14 @@ from mrfkit.core.threads import each
 _CHUNK = 2**16
 #: In deviations. A wilder value, such as a fill value, would overflow the arithmetic around it.
 FAR = 1e6
+
+
+class PrincipalNoise(NamedTuple):
+    """The `principal_axes` of evened channels, and the noise's autocorrelation along each."""
+
+    basis: Array
+    kinship: Array
+    correlations: list[Array]
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,8 @@ class Stabiliser:
         False if the noise was added after the transform, so that the plain inverse is right.
     inverse : two ndarrays, optional
         The transform's mean at some true values, and those values, if the noise is not Gaussian.
-    components : tuple, optional
-        The `principal_axes` of the transformed channels, and the noise's autocorrelation in each.
+    components : PrincipalNoise, optional
+        The noise in the principal components of the transformed channels, if it is known.
     is_noiseless : bool
         True if no noise was found at all, so that the deviations only avoid a division by zero.
     """
@@ -45,7 +54,7 @@ class Stabiliser:
     limits: tuple[float, float] = (-np.inf, np.inf)
     is_biased: bool = True
     inverse: tuple[Array, Array] | None = None
-    components: tuple[Array, Array, list[Array]] | None = None
+    components: PrincipalNoise | None = None
     is_noiseless: bool = False
 
     @classmethod

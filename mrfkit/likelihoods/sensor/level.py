@@ -20,9 +20,9 @@ def noise_level(image: Image) -> float:
     return block_noise(small_blocks(image))
 
 
-def small_blocks(image: Image) -> Array:
-    """Cut the largest blocks, up to 8 pixels across, of which the image has enough."""
-    for side in (8, 4, 2):
+def small_blocks(image: Image, largest: int = 8) -> Array:
+    """Cut the largest blocks, up to so many pixels across, of which the image has enough."""
+    for side in largest >> np.arange(largest.bit_length() - 1):
         if len(blocks := whole_blocks(image, side)) >= 32:
             return blocks
     if image.valid.all():
@@ -32,14 +32,20 @@ def small_blocks(image: Image) -> Array:
     return whole_blocks(Image(row, np.ones(row.shape[:2], bool), (1.0, 1.0)), 8)
 
 
+def by_frequency(blocks: Array) -> Array:
+    """Give the power in each block's cosine waves, from the longest to the shortest."""
+    axes = tuple(range(1, blocks.ndim))
+    spectra = fft.dctn(blocks - blocks.mean(axes, keepdims=True), axes=axes, norm="ortho")
+    order = np.argsort(np.indices(blocks.shape[1:]).sum(axis=0), axis=None, kind="stable")
+    return np.asarray(spectra.reshape(len(blocks), -1)[:, order[1:]] ** 2)
+
+
 def block_noise(blocks: Array) -> float:
     """Do the work of `noise_level` on blocks that are already cut."""
     if not blocks.size or blocks[0].size < 2:
         return 0.0
     axes = tuple(range(1, blocks.ndim))
-    spectra = fft.dctn(blocks - blocks.mean(axes, keepdims=True), axes=axes, norm="ortho")
-    by_frequency = np.argsort(np.indices(blocks.shape[1:]).sum(axis=0), axis=None, kind="stable")
-    power = spectra.reshape(len(blocks), -1)[:, by_frequency[1:]] ** 2
+    power = by_frequency(blocks)
     low, high = np.split(power, [power.shape[1] // 2], axis=1)
     # A block that is exactly flat is saturated or padded, and says nothing of the rest.
     varied = np.ptp(blocks, axis=axes) > 0

@@ -16,7 +16,7 @@ from mrfkit.core.image import Image
 from mrfkit.core.sampling import channels_side_by_side
 from mrfkit.core.statistics import principal_axes, robust_spread
 from mrfkit.likelihoods.approximations.sensed import Sensed
-from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
+from mrfkit.likelihoods.approximations.stabiliser import PrincipalNoise, Stabiliser
 from mrfkit.likelihoods.base import Likelihood
 from mrfkit.likelihoods.forms import GaussianNoise
 from mrfkit.likelihoods.sensor import stripes
@@ -243,13 +243,14 @@ class Sensor(Likelihood):
 
     def _with_spectra(self, blocks: Blocks) -> Self:
         """Measure the noise of each principal component, once it is even."""
-        channels = self._evening().forward(blocks.values)
-        basis, kinship = principal_axes(channels, np.ones(channels.shape[1:], bool))
-        components = np.tensordot(channels.astype(float), basis, (0, 0))
         # A single channel is its own component, and has been measured.
-        found = (
-            blocks if len(basis) == 1 else replace(blocks, values=components, is_guided=True)
-        ).noise
+        basis, kinship = np.eye(1), np.ones(1)
+        if blocks.values.shape[-1] > 1:
+            channels = self._evening().forward(blocks.values)
+            basis, kinship = principal_axes(channels, np.ones(channels.shape[1:], bool))
+            components = np.tensordot(channels.astype(float), basis, (0, 0))
+            blocks = replace(blocks, values=components, is_guided=True)
+        found = blocks.noise
         # Each channel's level is known already, so only the correlation is taken from here.
         covariance = basis * [n.variance + 1e-4 for n in found] @ basis.T
         deviations = np.sqrt(covariance.diagonal())
@@ -294,7 +295,7 @@ class Sensor(Likelihood):
             self._evening(),
             correlation=np.asarray(self.correlation),
             shared=self.shared_,
-            components=(self.components_, self.kinship_, self.correlations_),
+            components=PrincipalNoise(self.components_, self.kinship_, self.correlations_),
         )
 
     @closed_form_of("logpdf")

@@ -46,7 +46,8 @@ class Components:
         stride: int,
     ) -> Array:
         """Restore stabilised channels in place, with a plain network and a guided one."""
-        lags = noise.components[2] if noise.components else [noise.correlation] * len(channels)
+        count = len(channels)
+        lags = noise.components.correlations if noise.components else [noise.correlation] * count
         deviations = deviation * _deviations(self.basis, noise)
         _mix(channels, (self.basis / deviations).T)
         stacks = channels.reshape(len(channels), *(1, 1, *channels.shape[1:])[-3:])
