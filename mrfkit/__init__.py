@@ -3,5 +3,6 @@
 # scikit-learn takes a second to import, which `mrfkit --help` should not wait for.
 lazy from mrfkit.estimators.restorer import Restorer
 lazy from mrfkit.estimators.segmenter import Segmenter
+lazy from mrfkit.exceptions import FitWarning
 
-__all__ = ["Restorer", "Segmenter"]
+__all__ = ["FitWarning", "Restorer", "Segmenter"]

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from mrfkit import Segmenter
+from mrfkit.core.image import Image
 from mrfkit.likelihoods import Gaussian
 from mrfkit.priors import Potts
 from mrfkit.solvers import ICE, ICM, Annealing, GraphCut
@@ -30,10 +31,16 @@ def test_correlated_channels():
 
 
 def test_classes_may_differ_in_spread():
-    model = Segmenter().fit(noisy(3 * TRUTH, np.where(TRUTH, 2, 0.5)))
+    model = Segmenter().fit(noisy(3 * TRUTH, np.where(TRUTH, 0.5, 2)))
     assert_allclose(
-        model.likelihood_.scale * np.ravel(model.likelihood_.shapes) ** 0.5, [0.5, 2], rtol=0.25
+        model.likelihood_.scale * np.ravel(model.likelihood_.shapes) ** 0.5, [2, 0.5], rtol=0.25
     )
+
+
+def test_noise_that_grows_with_the_signal_is_evened_out():
+    model = Segmenter()
+    assert error(model.fit_transform(noisy(3 * TRUTH, np.where(TRUTH, 2, 0.5))), TRUTH) < 0.005
+    assert_allclose(model.levels_, [0, 3], atol=0.3)
 
 
 @pytest.mark.parametrize("size", [128, 700])
@@ -78,7 +85,8 @@ def test_shading_is_estimated_for_each_image(shade):
 @pytest.mark.parametrize("sigma", [0.2, 1, 2])
 def test_shading_does_no_harm_where_there_is_none(sigma):
     y = noisy(TRUTH, sigma)
-    assert_array_equal(Segmenter().fit_transform(y), Segmenter(shading=False).fit_transform(y))
+    image = Image.of(y[..., None], (1, 1))
+    assert Segmenter().fit(y).appearance_.classes_of(image, y.shape).shading is None
 
 
 @pytest.mark.parametrize("blur", [0, 1.2])

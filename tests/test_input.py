@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mrfkit import Restorer, Segmenter
+from mrfkit import FitWarning, Restorer, Segmenter
 from mrfkit.criteria import BetaLadder, FixedIterations
 from mrfkit.likelihoods import BinaryChannel, Cauchy, Gaussian
 from mrfkit.priors import NSHP, FlexibleIsing, Ising, Potts
@@ -131,8 +131,8 @@ def test_bad_models_are_refused_with_their_cause(model, cause):
 def test_a_constant_image():
     flat = np.full((20, 20), 7.0)
     assert_allclose(Restorer().fit_transform(flat), flat)
-    with pytest.raises(ValueError, match="1 distinct value"):
-        Segmenter().fit(flat)
+    with pytest.warns(FitWarning, match="blank"):
+        assert not Segmenter().fit_transform(flat).any()
 
 
 @both

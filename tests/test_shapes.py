@@ -122,10 +122,13 @@ def test_clean_examples_teach_their_own_shapes():
     assert error(taught, truth) < 0.2 * error(known(Shapes()).fit_transform(y), truth)
 
 
-def test_the_default_is_shapes_only_under_white_noise():
-    white = noisy(0.0 * BOARD, 0.6)
-    assert isinstance(Segmenter().fit(BOARD + white).prior_, Shapes)
-    assert isinstance(Segmenter().fit(BOARD + 3 * ndimage.gaussian_filter(white, 1)).prior_, Potts)
+def test_the_error_does_not_jump_as_noise_becomes_correlated():
+    white, errors = noisy(0.0 * BOARD, 0.6), []
+    for width in (0, 0.35, 0.45):
+        noise, model = ndimage.gaussian_filter(white, width), Segmenter()
+        errors.append(error(model.fit_transform(BOARD + 0.6 * noise / noise.std()), BOARD))
+        assert isinstance(model.prior_, Shapes)
+    assert max(errors) < 0.01 and model.prior_.trust_ < 0.7
     assert isinstance(Segmenter(solver=ICE()).fit(BOARD + white).prior_, Potts)
 
 

@@ -15,7 +15,6 @@ from mrfkit.cli import figure, inputs, report
 from mrfkit.cli.plan import Task
 from mrfkit.cli.workers import Workers, status
 from mrfkit.core.atomic import Drafts, real, scratch_in
-from mrfkit.estimators.classes.em import Featureless
 from mrfkit.files import Picture
 
 
@@ -77,13 +76,7 @@ class Job:
         """Fit one model to pictures of one kind, and give it with their results."""
         first, model = pictures[0], clone(self.model)
         model.set_params(axes=first.axes, spacing=model.spacing or first.spacing)
-        try:
-            outputs = model.fit_transform(data)
-        except Featureless as blank:
-            # A blank page is all of one class: the last if it is bright, and else the first.
-            dtype = first.values.dtype
-            is_bright = dtype.kind == "u" and blank.level.mean() > np.iinfo(dtype).max / 2
-            outputs = model.set_params(**blank.settings(bool(is_bright))).fit_transform(data)
+        outputs = model.fit_transform(data)
         count, pairs = len(getattr(model, "classes_", ())), zip(pictures, outputs, strict=True)
         return model, [p.labelled(out, count) if count else p.restored(out) for p, out in pairs]
 

@@ -37,6 +37,15 @@ def neighbour_correlation(residuals: Array, labels: Array) -> float:
     return max(product / power, 0.0) if power else 0.0
 
 
+def repetition(correlation: float) -> float:
+    """Count the pixels of a plane that tell as much as one would, if its noise were its own.
+
+    Only the eight nearest count, so it is at most 9. What is alike over longer distances is more
+    often the scene's own texture than noise, and smoothing would not remove it.
+    """
+    return (1 + 2 * correlation) ** 2
+
+
 def lone_share(labels: Array) -> float:
     """Return the share of labelled pixels that have no neighbour of their own label."""
     company = np.zeros(labels.shape, bool)

@@ -89,6 +89,6 @@ def _class_means(scores: Array, labels: Array, n_classes: int) -> Array:
     return np.asarray(members @ flat.T / np.maximum(members.sum(axis=1, keepdims=True), 1))
 
 
-def doubt(evidence: Evidence) -> float:
+def doubt(evidence: Evidence, repetition: float = 1) -> float:
     """Give the mean odds of each pixel's second-best class against its best."""
-    return float(np.exp(-_margins(evidence, evidence.active, 2**14)).mean())
+    return float(np.exp(-_margins(evidence, evidence.active, 2**14) / repetition).mean())

@@ -17,6 +17,7 @@ from mrfkit.core.component import Array, check_types
 from mrfkit.core.contracts import withdraw_stale_forms
 from mrfkit.core.image import Image
 from mrfkit.core.sampling import sample_of
+from mrfkit.core.state import State
 from mrfkit.core.threads import threads
 from mrfkit.criteria import Criterion, StoppingRule, Tuning
 from mrfkit.estimators.application import Application, Correction, Settings, unchanged
@@ -29,6 +30,16 @@ from mrfkit.solvers.loop import FINISHED, Exhausted, Plan, Stage
 
 #: So many pixels stand in for an image that is too large to watch a run on.
 _WATCHED = 2**16
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The images of a `fit` as the likelihood sees them, and a sample to fit the rest on."""
+
+    survey: Survey
+    sample: Image
+    #: What was taken out of each.
+    corrections: Mapping[Scene, Correction] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -140,13 +151,9 @@ class FieldEstimator(ImageTransformer):
 
     # What a subclass fills in.
 
-    def _fit_corrections(self, likelihood: DataTerm, survey: Survey) -> dict[Scene, Correction]:
-        """Find what to take out of each image before the model sees it."""
-        return {}
-
     @abstractmethod
-    def _fit_likelihood(self, likelihood: Any, images: list[Image], batch: Batch, y: Any) -> Image:
-        """Set `likelihood_` and its like, and return the sample to fit the rest on."""
+    def _fit_likelihood(self, likelihood: Any, survey: Survey, batch: Batch, y: Any) -> Prepared:
+        """Set `likelihood_` and its like."""
 
     @abstractmethod
     def _fit_prior(
@@ -166,6 +173,9 @@ class FieldEstimator(ImageTransformer):
         """List what `history_` records."""
         return []
 
+    def _review(self, state: State, problem: Any) -> None:
+        """Warn of what the result for the first image shows."""
+
     # Fitting.
 
     def _fit(self, batch: Batch, y: Any, clean: Any) -> Findings:
@@ -177,29 +187,23 @@ class FieldEstimator(ImageTransformer):
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         with threads(self.n_jobs):
             survey = Survey.of(batch.scenes, self._takes_gaps)
-            corrections = self._fit_corrections(parts.likelihood, survey)
-            survey = survey.mapped(corrections)
-            sample = self._fit_likelihood(parts.likelihood, survey.images(), batch, y)
-            parts, problem = self._fit_prior(parts, sample, examples)
+            prepared = self._fit_likelihood(parts.likelihood, survey, batch, y)
+            parts, problem = self._fit_prior(parts, prepared.sample, examples)
             self.solver_ = parts.solver.fit(parts.prior, problem)
             self.plan_ = _tuned(parts, self.solver_, problem)
             self.prior_ = self.plan_.stages[-1].prior
             first, truth = batch.scenes[0], truths[0] if truths else None
-            results = self._watch(first, truth, survey, corrections, (sample, problem))
+            results = self._watch(first, truth, prepared, problem)
         if "stopping" in parts.custom and self.stop_reason_ == FINISHED:
             _warn_of("stopping", parts, f"{type(self.solver_).__name__} ends by itself first")
-        return Findings(corrections, results)
+        return Findings(prepared.corrections, results)
 
     def _watch(
-        self,
-        scene: Scene,
-        truth: Scene | None,
-        survey: Survey,
-        corrections: Mapping[Scene, Correction],
-        posed: tuple[Image, Any],
+        self, scene: Scene, truth: Scene | None, prepared: Prepared, problem: Any
     ) -> dict[Scene, Callable[[], Array]]:
         """Record a run on the first image, or on a part of the sample if that would be long."""
-        application, (sample, problem) = self._application(), posed
+        application, sample = self._application(), prepared.sample
+        survey, corrections = prepared.survey, prepared.corrections
         truth = truth if truth and truth.shape == scene.shape else None
         is_whole = truth is not None or not (scene.is_lazy or scene.size > WHOLE)
         if is_whole:
@@ -211,6 +215,7 @@ class FieldEstimator(ImageTransformer):
         problem = problem if image is sample else application.pose(image)
         criteria = self._criteria(image, truth.read() if truth else None)
         outcome = application.run(problem, settings, criteria)
+        self._review(outcome.state, problem)
         self.history_ = {name: np.array(values) for name, values in outcome.history.items()}
         reason = settings.plan.reason or outcome.reason
         self.n_iter_, self.stop_reason_ = outcome.n_iter, str(reason)

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from mrfkit.core.component import check_types, is_same
 from mrfkit.core.problem import Evidence
+from mrfkit.core.statistics import repetition
 from mrfkit.criteria import Convergence, LeastRisk, StoppingRule, Tuning
 from mrfkit.criteria.residuals import Residuals, doubt
 from mrfkit.criteria.stopping import Never
@@ -36,7 +37,9 @@ SAMPLER = Gibbs()
 #: The noise model by which `score` judges every labelling alike.
 JUDGE = Clusters()
 # Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.
-_MAX_CLASSES, _LEAST_DOUBT, _PURE_WHITE = 10, 2e-3, 0.06
+_MAX_CLASSES, _LEAST_DOUBT = 10, 2e-3
+#: Beyond this correlation, Potts does better on a volume's anatomy and on a classifier's errors.
+_WHITE = 0.06
 
 
 @dataclass(frozen=True)
@@ -122,16 +125,17 @@ def is_usual(stopping: Any, solver: Solver) -> bool:
 
 
 def for_evidence(parts: Parts, evidence: Evidence) -> tuple[Parts, Evidence]:
-    """Take `Shapes` where it will beat `Potts`: on a picture under white noise that matters.
+    """Take `Shapes` where it will beat `Potts`: on a picture whose noise matters.
 
     The evidence comes back with what was measured of it.
     """
     is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
     is_served = is_picture and evidence.guide is None and evidence.n_classes <= _MAX_CLASSES
-    if parts.is_open and is_served and doubt(evidence) > _LEAST_DOUBT:
-        correlation = Residuals(evidence).correlation()
-        evidence = replace(evidence, correlation=correlation)
-        if correlation < _PURE_WHITE:
+    if parts.is_open and is_served:
+        # NaN means that the scores take a few values, and that a pilot leaves no noise at all.
+        evidence = replace(evidence, correlation=(correlation := Residuals(evidence).correlation()))
+        most = 1 if len(evidence.shape) < 3 and evidence.shares is None else _WHITE
+        if correlation < most and doubt(evidence, repetition(correlation)) > _LEAST_DOUBT:
             parts = replace(parts, prior=Shapes(), solver=OverlappingWindows(), stopping=Never())
     return parts, evidence
 

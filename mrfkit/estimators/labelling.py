@@ -14,8 +14,7 @@ from mrfkit.core.problem import Evidence
 from mrfkit.core.sampling import sample_of
 from mrfkit.core.state import State
 from mrfkit.criteria.risk import temperature
-from mrfkit.estimators.application import Application, Correction, Settings, unchanged
-from mrfkit.estimators.classes.shading import Shading, find_shading
+from mrfkit.estimators.application import Application, Settings
 from mrfkit.likelihoods.base import DataTerm
 from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.solvers.loop import run
@@ -44,17 +43,6 @@ class Classes:
         if "pinned" in image.extras:
             evidence = evidence.pinned(self.indices(image.extras["pinned"], "pinned"))
         return evidence
-
-
-def correction_for(shading: Shading | None, reference: Any) -> Correction:
-    """Give what removes an image's shading, and brings its levels to those of reference."""
-    return unchanged if shading is None else shading.matched(reference).remove
-
-
-def find_correction(
-    reference: Array, n_classes: int, overview: Image, shape: tuple[int, ...]
-) -> Correction:
-    return correction_for(find_shading(overview, shape, n_classes), reference)
 
 
 class Labelling(Application):

@@ -11,7 +11,7 @@ from mrfkit.core.image import Image
 from mrfkit.core.problem import Observation
 from mrfkit.criteria import psnr_scorer
 from mrfkit.estimators.application import Application
-from mrfkit.estimators.base import FieldEstimator
+from mrfkit.estimators.base import FieldEstimator, Prepared
 from mrfkit.estimators.defaults import GREY_LEVELS, Parts
 from mrfkit.estimators.gaps import Bands, Restoration
 from mrfkit.estimators.inputs import refuse_weights
@@ -98,9 +98,9 @@ class Restorer(FieldEstimator):
         return tags
 
     def _fit_likelihood(
-        self, likelihood: Likelihood, images: list[Image], batch: Batch, y: Any
-    ) -> Image:
-        bands = Bands.of(images)
+        self, likelihood: Likelihood, survey: Survey, batch: Batch, y: Any
+    ) -> Prepared:
+        bands = Bands.of(images := survey.images())
         images = [image for image in map(bands.live, images) if image.valid.any()]
         if not images:
             raise ValueError("No pixel of X has data in all its bands. Restore them one by one.")
@@ -108,7 +108,7 @@ class Restorer(FieldEstimator):
         self.bands_ = bands.related_as_in(sample)
         self.likelihood_ = likelihood.fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
-        return sample
+        return Prepared(survey, sample)
 
     def _fit_prior(
         self, parts: Parts, sample: Image, clean: list[Image] | None

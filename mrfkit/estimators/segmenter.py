@@ -1,5 +1,6 @@
 """The estimator for labels."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,33 +10,39 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfkit.containers import Batch, Output, Scene, Survey
+from mrfkit.containers import Batch, Output, Survey
 from mrfkit.containers.labels import label_array, labelled_pixels
 from mrfkit.containers.operation import settle_now
-from mrfkit.core.component import Array, check_count
+from mrfkit.core.component import Array, check_count, is_same
 from mrfkit.core.contracts import closed_form_of
-from mrfkit.core.image import Image
+from mrfkit.core.image import Image, thin
 from mrfkit.core.problem import Evidence
+from mrfkit.core.state import State
 from mrfkit.core.threads import threads
 from mrfkit.criteria import Criterion, Misclassification, Quality, StoppingRule, Tuning
 from mrfkit.criteria.risk import own_risk
-from mrfkit.estimators.application import Correction
-from mrfkit.estimators.base import FieldEstimator
-from mrfkit.estimators.classes.em import checked_count, checked_levels, fit_classes, refine_levels
-from mrfkit.estimators.classes.shading import find_shading
+from mrfkit.estimators.base import FieldEstimator, Prepared
+from mrfkit.estimators.classes.appearance import Appearance, Study
+from mrfkit.estimators.classes.em import (
+    checked_count,
+    checked_levels,
+    fit_classes,
+    refine_levels,
+    with_unused,
+)
 from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
 from mrfkit.estimators.inputs import refuse_weights
-from mrfkit.estimators.labelling import (
-    Classes,
-    Labelling,
-    Posterior,
-    correction_for,
-    find_correction,
-)
+from mrfkit.estimators.labelling import Classes, Labelling, Posterior
+from mrfkit.exceptions import FitWarning
 from mrfkit.likelihoods import Density, Discriminative
 from mrfkit.likelihoods.base import DataTerm
 from mrfkit.priors import Prior
 from mrfkit.solvers import Solver
+
+#: Labels are mostly guesses if they err so often, as a share of how often pure guesses do.
+_GUESSES = 0.5
+#: Under more correlation than this, neighbours know a pixel's noise, and so cannot help to measure it.
+_WHITE = 0.1
 
 
 class Segmenter(FieldEstimator):
@@ -254,7 +261,7 @@ class Segmenter(FieldEstimator):
             image, classes = self._sample(self._corrected(survey).images()), self._classes
             judge, levels = classes.likelihood, classes.levels
             if not isinstance(judge, Discriminative):
-                judge, _ = fit_classes(image, JUDGE, len(levels), levels)
+                judge, _ = fit_classes(image, JUDGE, levels, np.zeros(len(levels), bool))
             replay = self._application().replay
             return -own_risk(image, judge, levels, classes.evidence(image), replay)
 
@@ -269,33 +276,37 @@ class Segmenter(FieldEstimator):
 
     # Fitting.
 
-    def _removes_shading(self, likelihood: DataTerm) -> bool:
-        return bool(self.shading and self.levels is None and likelihood.is_additive)
-
-    def _fit_corrections(self, likelihood: DataTerm, survey: Survey) -> dict[Scene, Correction]:
-        self.reference_levels_: Array | None = None
-        if not self._removes_shading(likelihood):
-            return {}
-        shadings = survey.from_overviews(partial(find_shading, n_classes=self.n_classes or 2))
-        # Shaded images are brought to the levels of the first, before the classes are fitted.
-        self.reference_levels_ = next((each.levels for each in shadings.values() if each), None)
-        return {scene: correction_for(s, self.reference_levels_) for scene, s in shadings.items()}
-
-    def _fit_likelihood(self, likelihood: Any, images: list[Image], batch: Batch, y: Any) -> Image:
-        sample = self._sample(images)
+    def _fit_likelihood(self, likelihood: Any, survey: Survey, batch: Batch, y: Any) -> Prepared:
+        count = checked_count(self.n_classes, self.levels)
+        self.appearance_, self.n_fitted_ = Appearance(count), 0
         if isinstance(likelihood, Discriminative):
+            sample = self._sample(survey.images())
             self._learn_classes(likelihood, sample, batch, y)
-            return sample
+            return Prepared(survey, sample)
         levels = checked_levels(self.levels, self.n_classes, self.n_channels_)
-        count = checked_count(self.n_classes, levels)
+        images, corrections, moves = survey.images(), {}, np.zeros(count, bool)
+        if levels is None:
+            drifts = bool(self.shading and likelihood.is_additive)
+            study = Study.of(survey, count, drifts, is_free=is_same(likelihood, JUDGE))
+            survey, images, self.appearance_ = study.survey, study.images, study.appearance
+            corrections = dict(study.corrections)
+        # Many small tiles represent an image best.
+        small = self._sample(images, side=48, rare=True)
+        if levels is None:
+            is_bright = _is_bright(self.appearance_.plain(study.levels), batch)
+            levels, used = with_unused(study.levels, count, small, is_bright)
+            moves[used] = ~study.is_fixed
+            _warn_of_unused(len(study.levels), count, used)
+        if moves.any() or likelihood.unset():
+            likelihood, levels = fit_classes(small, likelihood, levels, moves)
         self.classes_: Array = np.arange(count, dtype=np.int32)
-        if levels is None or likelihood.unset():
-            # Many small tiles represent an image best.
-            small = self._sample(images, side=48, rare=True)
-            likelihood, levels = fit_classes(small, likelihood, count, levels)
-        self.likelihood_ = likelihood
+        self.likelihood_, self.n_fitted_ = likelihood, int(moves.sum())
+        self._keep_levels(levels)
+        return Prepared(survey, self._sample(images), corrections)
+
+    def _keep_levels(self, evened: Array) -> None:
+        levels = self.appearance_.plain(evened)
         self.levels_: Array = levels[:, 0] if levels.shape[1] == 1 else levels
-        return sample
 
     def _learn_classes(self, scores: Discriminative, sample: Image, batch: Batch, y: Any) -> None:
         labelled = labelled_pixels(batch, y) if scores.is_supervised and y is not None else None
@@ -317,17 +328,15 @@ class Segmenter(FieldEstimator):
         prior = parts.prior.fit(evidence, clean)
         # A prior that keeps thin strokes also measures their level better than EM under Potts did.
         # Only a density is sure to be cheap enough to fit again.
-        is_free = self.levels is None and isinstance(self.likelihood_, Density)
-        for _ in range(3 if is_free else 0):
+        is_free = self.n_fitted_ == len(self.classes_) and isinstance(self.likelihood_, Density)
+        for _ in range(3 if is_free and (evidence.correlation or 0) < _WHITE else 0):
             context = parts.solver.context(prior, evidence)
             levels = refine_levels(sample, self.likelihood_, self._classes.levels, context)
             if levels is None:
                 break
-            self.levels_ = levels.reshape(self.levels_.shape)
-            evidence = self._classes.evidence(sample)
+            self._keep_levels(levels)
+            evidence = replace(self._classes.evidence(sample), correlation=evidence.correlation)
             prior = parts.prior.fit(evidence, clean)
-        if self.reference_levels_ is None and self._removes_shading(self.likelihood_):
-            self.reference_levels_ = self._classes.levels
         # A solver that the user set up is left alone.
         is_usual = not parts.custom & {"solver", "stopping"}
         self.is_calibrated_ = is_usual and parts.solver.is_overconfident and prior.has_energy
@@ -335,6 +344,21 @@ class Segmenter(FieldEstimator):
 
     def _examples(self, batch: Batch, clean: Any) -> Batch:
         return Batch(clean, batch.axes.replace("c", ""), self.spacing, "clean")
+
+    def _review(self, state: State, problem: Evidence) -> None:
+        count = problem.n_classes
+        where = thin(np.flatnonzero(problem.active), 2**14)
+        beliefs = state.beliefs(count) if state.belief is not None and len(where) else None
+        if beliefs is not None:
+            some = State(where, belief=beliefs.reshape(len(beliefs), -1)[:, where])
+            doubt = 1 - float(some.probabilities(count).max(axis=0).mean())
+            if doubt > _GUESSES * (1 - 1 / count):
+                warnings.warn(
+                    f"The classes overlap so much that the labels are mostly guesses: about "
+                    f"{doubt:.0%} of them are likely to be wrong.",
+                    FitWarning,
+                    2,
+                )
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         if not image.valid.any():
@@ -346,21 +370,42 @@ class Segmenter(FieldEstimator):
 
     @property
     def _classes(self) -> Classes:
-        levels = self.levels_.reshape(len(self.levels_), -1)
+        levels = self.appearance_.evened(self.levels_.reshape(len(self.levels_), -1))
         return Classes(self.classes_, levels, self.likelihood_, self.exempt, self.seed_)
 
     def _application(self) -> Labelling:
-        labels, reference = self.classes_, self.reference_levels_
+        labels, appearance, fields = self.classes_, self.appearance_, self._shared_fields()
         is_plain = np.array_equal(labels, np.arange(len(labels)))
         labels = labels.astype(np.int32 if is_plain else np.result_type(labels, np.int8))
-        finder = None if reference is None else partial(find_correction, reference, len(labels))
+        fields["halo"] += appearance.halo
         return Labelling(
             pose=self._classes.evidence,
             output=Output("labels", labels),
-            find_correction=finder,
-            **self._shared_fields(),
+            find_correction=appearance.find_correction if appearance.drifts else None,
+            correct=appearance.correction(),
+            **fields,
         )
 
     def _corrected(self, survey: Survey) -> Survey:
-        finder = self._application().find_correction
-        return survey.mapped(survey.from_overviews(finder)) if finder else survey
+        appearance = self.appearance_
+        if appearance.drifts:
+            return survey.mapped(survey.from_overviews(appearance.find_correction))
+        return survey.mapped(dict.fromkeys(survey.found, appearance.correction()))
+
+
+def _is_bright(levels: Array, batch: Batch) -> bool:
+    """Tell whether levels are in the upper half of an unsigned type's range."""
+    dtype = batch.scenes[0].stack.dtype
+    return bool(dtype.kind == "u" and levels.mean() > np.iinfo(dtype).max / 2)
+
+
+def _warn_of_unused(found: int, count: int, used: slice) -> None:
+    if found == 1:
+        message = f"The image looks blank: it shows one class, which gets the label {used.start}."
+    else:
+        message = (
+            f"The image shows only {found} of the {count} classes that were asked for, so labels "
+            f"from {found} up are not used."
+        )
+    if found < count:
+        warnings.warn(f"{message} To insist on {count}, give their levels.", FitWarning, 2)

@@ -9,13 +9,13 @@ from scipy import special
 
 from mrfkit.core.component import Array, check_count
 from mrfkit.core.contracts import offers
-from mrfkit.core.image import Image
+from mrfkit.core.image import Image, thin
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
-from mrfkit.core.statistics import neighbour_correlation
+from mrfkit.core.statistics import neighbour_correlation, repetition, robust_spread
 from mrfkit.criteria import FixedIterations
-from mrfkit.estimators.classes.powers import fit_power_classes
-from mrfkit.estimators.classes.seeding import by_brightness, first_classes, least_gap
+from mrfkit.estimators.classes.mixture import by_brightness, least_gap
+from mrfkit.estimators.classes.support import SPLIT
 from mrfkit.likelihoods import Clusters, Gaussian, Likelihood
 from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.likelihoods.forms import Approximable, ClosedMStep
@@ -33,20 +33,8 @@ _ROUNDS = 12
 MAX_CLASSES = 256
 # Residuals this correlated are not noise.
 _WHITE = 0.25
-
-
-class Featureless(ValueError):
-    """The data have one value, `level`, and so no classes to find."""
-
-    def __init__(self, message: str, level: Any = None, n_classes: int = 2) -> None:
-        super().__init__(message)
-        self.level, self.n_classes = level, n_classes
-
-    def settings(self, is_bright: bool) -> dict[str, Any]:
-        """Give a `Segmenter`'s parameters under which the value is the last class, or the first."""
-        step = max(np.abs(self.level).max() / 256, 1)
-        places = np.arange(self.n_classes) - is_bright * (self.n_classes - 1)
-        return {"levels": self.level + step * places[:, None], "likelihood": Gaussian(step / 8)}
+#: One look is so many deviations above its mean once in 10¹⁰ pixels.
+_BRIGHTEST = 22
 
 
 def checked_count(n_classes: int | None, levels: Any) -> int:
@@ -77,65 +65,75 @@ def checked_levels(given: ArrayLike | None, n_classes: int | None, n_channels: i
     return levels
 
 
+def with_unused(levels: Array, count: int, sample: Image, is_bright: bool) -> tuple[Array, slice]:
+    """Add levels that no pixel is near, up to so many in all. Also give where the others are."""
+    some = sample.some_pixels(2**14).astype(float)
+    # A pixel would have to be a whole range beyond all that were seen.
+    step = 3 * np.ptp(np.vstack([some, levels]), axis=0).max() or np.abs(levels).max() / 256 or 1
+    steps = step * np.arange(1, count - len(levels) + 1)[:, None]
+    if is_bright and len(levels) == 1:
+        return np.vstack([levels - steps[::-1], levels]), slice(count - 1, count)
+    return np.vstack([levels, levels[-1] + steps]), slice(0, len(levels))
+
+
 def fit_classes(
-    image: Image, likelihood: Likelihood, n_classes: int, levels: Array | None
+    image: Image, likelihood: Likelihood, levels: Array, moves: Array
 ) -> tuple[Likelihood, Array]:
-    """Estimate the likelihood's unset parameters, and the levels unless they are given.
+    """Estimate the likelihood's unset parameters, and each level for which `moves` is true.
 
     EM runs on `Clusters`, which is robust and has a closed M-step. Any other likelihood is then
     fitted once, by maximum likelihood, given what each pixel's neighbours say of it. Counts
-    and speckle are too far from `Clusters` for that, and have an EM of their own.
+    and speckle are too far from `Clusters` for that, and their levels are the classes' means.
     """
-    y, move = image.pixels().astype(float), levels is None
-    if move:
-        _require_distinct(y, n_classes)
+    y, count, move = image.pixels().astype(float), len(levels), bool(moves.any())
+    template: Any = likelihood if offers(likelihood, ClosedMStep) else Clusters()
+    model, powers = _first_noise(template, image, levels), None
     if offers(likelihood, Approximable):
         law = cast(Likelihood, likelihood).fit_noise(image)
-        if cast(Approximable, law).approximation(image).keeps_totals:
-            return law, fit_power_classes(image, law, n_classes) if levels is None else levels
-    levels, nearest, is_hidden = first_classes(image, n_classes, levels)
-    if move:  # The first guess saw outliers clipped and values blurred.
-        levels = np.array(
-            [
-                np.median(y[nearest == k], axis=0) if k in nearest else level
-                for k, level in enumerate(levels)
-            ]
-        )
-    weights = np.equal.outer(np.arange(n_classes), nearest).astype(float)
+        if (noise := cast(Approximable, law).approximation(image)).keeps_totals:
+            model, powers = law, noise
+            if not move:
+                return law, levels
+            levels = np.where(moves[:, None], np.maximum(levels, 1e-3 * noise.mean), levels)
 
-    template: Any = likelihood if offers(likelihood, ClosedMStep) else Clusters()
-    model, levels = _robust_start(template, y, weights, levels, move)
-    labels = np.full(image.shape, -1)
-    labels[image.valid] = nearest
-    state = State(labels)
+    evidence = replace(evidence_of(image, model, levels), guide=None)
+    state = State(State.of(evidence.scores, evidence.active).estimate)
+    is_hidden = bool(powers)
+    if not powers:
+        alone = template.step(y, _weights(state, image, count), levels, False, model, 0.0)[0]
+        is_hidden = _mean_gap(levels @ _whitening(alone)) < SPLIT
+    state = _sweep(evidence, _WEAK, None, 5)
+    if not powers:
+        model = template.step(y, _weights(state, image, count), levels, False, model, 0.0)[0]
+    strength, n_sweeps = (_MODERATE, 10) if is_hidden else (_WEAK, 5)
     # Correlated noise repeats itself, so each pixel's word counts for less. This is measured once:
     # smoothing too much would raise it, and so lead to more smoothing.
-    rho = neighbour_correlation(image.values - levels[labels], labels)
-    repetition = np.float32(1 + 4 * rho / (1.3 - rho) if is_hidden else 1)
-    strength, n_sweeps = (_MODERATE, 10) if is_hidden else (_WEAK, 5)
+    rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
+    trust = np.float32(1 / repetition(rho) if is_hidden else 1)
     for _ in range(_ROUNDS):
-        evidence = evidence_of(image, model, levels)
-        evidence = replace(evidence, scores=evidence.scores / repetition, guide=None)
+        evidence = replace(evidence, scores=trust * evidence_of(image, model, levels).scores)
         state = _sweep(evidence, strength, state, n_sweeps)
         posterior = _sweep(evidence, _STRONG, state, 1) if is_hidden else state
-        rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
-        whiteness = max(1 - rho / _WHITE, 0)
-        weights = posterior.probabilities(n_classes)[:, image.valid]
-        before, scale = levels, model.width
-        model, levels = template.step(y, weights, levels, move, model, whiteness)
-        if (
-            np.abs(levels - before).max() < 0.01 * least_gap(levels)
-            and abs(model.width / scale - 1) < 0.02
-        ):
+        weights = _weights(posterior, image, count)
+        last, before = model, levels
+        if powers:
+            levels = _means_of_powers(y, weights, levels, powers)
+        else:
+            rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
+            model, levels = template.step(y, weights, levels, move, model, max(1 - rho / _WHITE, 0))
+        levels = np.where(moves[:, None], levels, before)
+        is_still = np.abs(levels - before).max() < 0.01 * least_gap(levels)
+        if is_still and (powers or abs(model.width / last.width - 1) < 0.02):
             break
 
     fitted: Likelihood = model
-    if template is not likelihood:
+    if template is not likelihood and not powers:
         blank = replace(evidence, scores=np.zeros_like(evidence.scores))
-        context = _sweep(blank, _STRONG, state, 1).probabilities(n_classes)[:, image.valid]
-        fitted, levels = likelihood.fit_classes(y, np.log(context + 1e-9), levels, move)
-    order = by_brightness(levels) if move else np.arange(n_classes)
-    if fitted is model and template.shapes is None:
+        context = _weights(_sweep(blank, _STRONG, state, 1), image, count)
+        fitted, moved = likelihood.fit_classes(y, np.log(context + 1e-9), levels, move)
+        levels = np.where(moves[:, None], moved, levels)
+    order = by_brightness(levels) if move else np.arange(count)
+    if template is likelihood and template.shapes is None:
         fitted = model.replace(shapes=np.asarray(model.shapes)[order])
     return fitted, levels[order]
 
@@ -151,33 +149,47 @@ def refine_levels(
         np.vstack([0 * scores, scores]) if len(scores) == 1 else scores, axis=0
     )
     moved = likelihood.fit_classes(image.pixels().astype(float), scores, levels, True)[1]
+    # The commonest class was measured well. Under strong noise it would drag the others along.
+    common = np.exp(scores).sum(axis=1).argmax()
+    moved[common] = levels[common]
     is_ordered = (by_brightness(moved) == np.arange(len(moved))).all()
     return moved if is_ordered and np.abs(moved - levels).max() > 0.05 * least_gap(levels) else None
 
 
-def _sweep(evidence: Evidence, strength: float, start: State, count: int) -> State:
+def _sweep(evidence: Evidence, strength: float, start: State | None, count: int) -> State:
     stage = Stage(Potts(order=None).suited(strength, evidence), FixedIterations(count))
     return run([stage], ICE(), evidence, start=start).state
 
 
-def _robust_start(
-    template: Clusters, y: Array, weights: Array, levels: Array, move: bool
-) -> tuple[Clusters, Array]:
-    """Take a first M-step on residuals that are clipped, so that outliers do not set the scale."""
-    expected = weights.T @ levels
-    limit = 3 * np.quantile(np.abs(y - expected), 0.8, axis=0) + np.ptp(levels, axis=0)
-    return template.step(
-        expected + np.clip(y - expected, -limit, limit), weights, levels, move, None, 0.0
-    )
+def _weights(state: State, image: Image, count: int) -> Array:
+    flat = state.probabilities(count).reshape(count, -1)
+    return flat if image.valid.all() else np.compress(image.valid.ravel(), flat, axis=1)
 
 
-def _require_distinct(y: Array, n_classes: int) -> None:
-    rest = y
-    for found in range(n_classes):
-        if not len(rest):
-            message = (
-                f"Cannot find {n_classes} classes in data with only {found} distinct value(s). "
-                "Lower n_classes, or give levels."
-            )
-            raise Featureless(message, y[0], n_classes) if found == 1 else ValueError(message)
-        rest = rest[(rest != rest[0]).any(axis=1)]
+def _first_noise(template: Clusters, image: Image, levels: Array) -> Any:
+    """Take the steps between neighbours for noise, but for the few across edges."""
+    y = image.pixels()
+    steps = thin(np.diff(y, axis=0, prepend=y[:1]), 2**14).astype(float) / np.sqrt(2)
+    limit = 3 * np.array([robust_spread(step) for step in steps.T])
+    residuals = steps.clip(-limit, limit)
+    weights = np.full((len(levels), len(steps)), 1 / len(levels))
+    # With a floor, since the levels may be far from a clean image's values.
+    floor = 0.05 * least_gap(levels) * np.resize([1, -1], (len(steps), 1)) / np.sqrt(y.shape[1])
+    return template.step(residuals + floor, weights, 0 * levels, False, None, 0.0)[0]
+
+
+def _mean_gap(levels: Array) -> float:
+    return float(np.linalg.norm(np.ptp(levels, axis=0)) / (len(levels) - 1))
+
+
+def _whitening(noise: Clusters) -> Array:
+    shape = np.mean(np.asarray(noise.shapes, dtype=float), axis=0)
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(shape)).T / noise.width)
+
+
+def _means_of_powers(y: Array, weights: Array, levels: Array, noise: Any) -> Array:
+    """Average each class, without letting a point target count for more than noise could."""
+    limits = levels + _BRIGHTEST * np.sqrt(noise.variance(np.maximum(levels, noise.mean)))
+    sums = np.array([w @ np.minimum(y, limit) for w, limit in zip(weights, limits, strict=True)])
+    # A class that has lost its pixels stays where it was.
+    return np.asarray((sums + 1e-3 * levels) / (weights.sum(axis=1, keepdims=True) + 1e-3))

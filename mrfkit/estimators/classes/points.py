@@ -1,141 +1,212 @@
-"""A bounded, regular sample of an image, on which smooth fields are cheap to fit."""
+"""A bounded, regular sample of an image, on which classes and their drift are cheap to fit."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, interpolate, ndimage
 
 from mrfkit.core.component import Array
-from mrfkit.core.filters import block_sums
-from mrfkit.core.image import Image
-from mrfkit.core.sampling import sample_of
-from mrfkit.estimators.classes.seeding import WILD, despiked
+from mrfkit.core.image import Image, thin
+from mrfkit.core.lattice import pairs
 
-_BUDGET = 2**17
-_CELL = 4
+#: One pixel in 16 is taken, but no fewer and no more values than these.
+_LEAST, _MOST = 2**15, 2**17
+#: This share of the pixels at either end may be wild, and so does not set the usual range.
+RARE = 0.03
+
+Limits = tuple[Array, Array]
 
 
+@dataclass(frozen=True)
 class Points:
-    """Means over blocks of `width` pixels, without values outside `limits`.
+    """Means over blocks of pixels, in channels whose noise is independent and even.
 
     Attributes
     ----------
-    y : ndarray of shape (n, n_channels)
-        The points, less `centre` and divided by `unit`.
-    cells : tuple of int
-        The shape of the grid on which fields live. A cell is `cell` pixels across.
+    values : ndarray of shape (*shape, n)
+        Zero where they are not `valid`. In the image's units they are `centre + values @ axes`.
+    steps : ndarray
+        The distance between points along each axis, in pixels of the finest one.
     """
 
-    def __init__(self, image: Image, width: int, limits: tuple[Array, Array]) -> None:
-        stride = max(int(np.ceil((image.values.size / _BUDGET) ** (1 / _ndim(image)))), width)
-        side = max(round(_CELL / stride), 1)
-        grid = [np.arange(0, n, stride) + (stride - width) // 2 for n in image.shape]
-        middle = (limits[0] + limits[1]) / 2
-        total = np.zeros((*map(len, grid), image.n_channels))
-        count = np.zeros(total.shape[:-1], np.float32)
+    values: Array
+    valid: Array
+    centre: Array
+    axes: Array
+    steps: Array
+
+    @classmethod
+    def of(cls, image: Image, width: int, limits: Limits, most_channels: int) -> Points:
+        """Average blocks of this width, without the pixels that are outside the limits."""
+        stride = max(_stride(image), width)
+        origin = np.clip(image.some_pixels(1)[0], *limits).astype(float)
+        total: Any = 0
+        count: Any = 0
         for shift in product(*(range(min(width, n)) for n in image.shape)):
-            at = np.ix_(
-                *(
-                    np.minimum(g + s, n - 1)
-                    for g, s, n in zip(grid, shift, image.shape, strict=True)
-                )
-            )
-            values = image.values[at]
-            usable = image.valid[at] & ((values >= limits[0]) & (values <= limits[1])).all(axis=-1)
-            total += (values - middle) * usable[..., None]
-            count += usable
-        self.valid = valid = count > 0
-        y = total[valid] / count[valid][:, None]
-        mean = y.sum(axis=0) / max(len(y), 1)
-        self.centre, self.unit = (
-            middle + mean,
-            float(np.linalg.norm(y - mean) / max(y.size, 1) ** 0.5) or 1.0,
-        )
-        self.y = ((y - mean) / self.unit).astype(np.float32)
-        self.cell, self.cells = stride * side, block_sums(valid, side).shape
-        self._cell_of = np.ravel_multi_index(
-            tuple(i // side for i in np.nonzero(valid)), self.cells
-        )
-        self._frequency = np.sqrt(sum(np.ix_(*((np.arange(n) / (2 * n)) ** 2 for n in self.cells))))
+            values, valid = _gathered(image, stride, np.add(shift, (stride - width) // 2))
+            valid &= ((values >= limits[0]) & (values <= limits[1])).all(axis=-1)
+            total, count = total + (values - origin) * valid[..., None], count + valid
+        # A block that is mostly missing would be much noisier than the others.
+        valid = count > (count.max() - 1) // 2
+        means = total / np.maximum(count, 1)[..., None]
+        means += _dither(means[valid], most_channels, means.shape)
+        centre = means[valid].mean(axis=0)
+        means = (means - centre) * valid[..., None]
+        basis = _basis(means, valid, most_channels)
+        steps = stride * np.divide(image.spacing, min(image.spacing))
+        return cls(np.float32(means @ basis), valid, origin + centre, np.linalg.pinv(basis), steps)
 
-    def at(self, field: Array) -> Array:
-        """Read a field (*cells, n_channels) at the points."""
-        return field.reshape(-1, field.shape[-1]).take(self._cell_of, axis=0)
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.valid))
 
-    def sums(self, values: Array) -> Array:
-        """Add up values (n, n_channels) in each cell, giving (n_channels, *cells)."""
-        sums = [np.bincount(self._cell_of, column, self._frequency.size) for column in values.T]
-        return np.reshape(sums, (-1, *self.cells)).astype(np.float32)
+    @property
+    def extent(self) -> float:
+        """The longest side, in pixels."""
+        return float(max(self.steps * self.valid.shape))
 
-    def powers(self, values: Array, wavelengths: Sequence[float]) -> list[Array]:
-        """List the power of each wave, in the bands between these wavelengths in cells."""
-        spectrum = fft.dctn(self.sums(values), axes=range(-len(self.cells), 0), norm="ortho")
-        power, frequency = np.square(spectrum).sum(axis=0), self._frequency
-        return [power[(frequency <= 1 / a) & (frequency > 1 / b)] for a, b in pairwise(wavelengths)]
+    def listed(self, array: Array) -> Array:
+        """List the entries of an array that belong to valid points."""
+        flat = array.reshape(self.valid.size, *array.shape[self.valid.ndim :])
+        return flat if self.count == len(flat) else np.compress(self.valid.ravel(), flat, axis=0)
 
-    def smooth(
-        self, values: Array, wavelength: float, slope: Array | None = None, doubt: float = 0.01
-    ) -> Array:
-        """Fit `values` by `slope` times a field with detail down to about this wavelength.
+    def offsets(self, distance: float) -> Array:
+        """Give the offset, along each axis that is long enough, to a point about so far away."""
+        lags = np.maximum(np.rint(distance / self.steps), 1).astype(int)
+        return np.diag(lags)[lags < self.valid.shape]
 
-        The field shrinks to zero where it has less than `doubt` times the most data.
-        """
-        slope = np.ones_like(values) if slope is None else slope
-        keep = np.exp(-0.5 * np.minimum(1.5 * wavelength * self._frequency, 8) ** 2).astype(
-            np.float32
-        )
-        axes = range(-len(self.cells), 0)
+    def correlation(self, residuals: Array, distance: float = 0) -> tuple[float, int]:
+        """Correlate residuals about so many pixels apart. Also count the pairs."""
+        total, power, count = 0.0, 0.0, 0
+        for offset in self.offsets(distance):
+            here, there = pairs(offset, self.valid.shape)
+            both = self.valid[here] & self.valid[there]
+            a, b = ((residuals[window] * both[..., None]).ravel() for window in (here, there))
+            total, power = total + float(a @ b), power + float(a @ a + b @ b) / 2
+            count += np.count_nonzero(both)
+        return total / (power or 1), count
 
-        def blur(sums: Array) -> Array:
-            return np.asarray(fft.idctn(keep * fft.dctn(sums, axes=axes), axes=axes))
+    def smooth(self, values: Array, pitch: float, weights: Array | None = None) -> Array:
+        """Average values around knots that are so many pixels apart, and interpolate between."""
+        weights = (self.valid if weights is None else weights)[..., None].astype(np.float32)
+        counts = np.maximum(np.rint(self.steps * self.valid.shape / pitch), 1).astype(int)
+        hats = list(map(_hats, self.valid.shape, counts.tolist()))
+        total, support = (_along(a, [h[1] for h in hats]) for a in (values * weights, weights))
+        # Knots with next to no data stay near zero.
+        return _along(total / (support + 0.01 * support.max()), [h[0] for h in hats])
 
-        target, weight = self.sums(slope * values), self.sums(slope**2)
-        support = blur(weight)
-        support = np.abs(support) + doubt * support.max() + 1e-30
-        field = blur(target) / support
-        # Smoothing what is left restores the slopes that an average flattens.
-        field += blur(target - weight * field) / support
-        return np.asarray(np.moveaxis(field, 0, -1))
+    def without_edges(self) -> Array:
+        """Integrate the local median of the gradient, in which drift survives and edges do not."""
+        valid, shape = self.valid[..., None], self.valid.shape
+        space, divergence, zero = range(len(shape)), np.zeros_like(self.values), np.float32(0)
+        for axis in np.flatnonzero(np.array(shape) > 1):
+            known = np.delete(valid, 0, axis) & np.delete(valid, -1, axis)
+            slope = ndimage.median_filter(np.diff(self.values, axis=axis) * known, 5, axes=[axis])
+            divergence += np.diff(slope, axis=axis, prepend=zero, append=zero)
+        laplacian = sum(np.ix_(*(2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in shape)))
+        waves = fft.dctn(divergence, axes=space) / np.where(laplacian, laplacian, np.inf)[..., None]
+        return np.asarray(fft.idctn(waves.astype(np.float32), axes=space))
 
 
-def without_edges(points: Points) -> Array:
-    """Integrate the local median of the gradient, in which shading survives and edges do not."""
-    valid = points.valid[..., None]
-    grid = np.zeros((*points.valid.shape, points.y.shape[1]), np.float32)
-    grid[points.valid] = points.y
-    space, divergence, zero = range(grid.ndim - 1), np.zeros_like(grid), np.float32(0)
-    for axis in np.flatnonzero(np.array(points.valid.shape) > 1):
-        known = np.delete(valid, 0, axis) & np.delete(valid, -1, axis)
-        slope = ndimage.median_filter(np.diff(grid, axis=axis) * known, 5, axes=[axis])
-        divergence += np.diff(slope, axis=axis, prepend=zero, append=zero)
-    laplacian = sum(np.ix_(*(2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in points.valid.shape)))
-    spectrum = fft.dctn(divergence, axes=space) / np.where(laplacian, laplacian, np.inf)[..., None]
-    surface = fft.idctn(spectrum.astype(np.float32), axes=space)[points.valid]
-    return points.smooth(surface - surface.mean(axis=0), max(points.cells) / 4)
+def widths(image: Image) -> list[int]:
+    """List the sides of blocks to try: up to 64 pixels in a block, while enough blocks are left."""
+    ndim, most = _ndim(image), max(min(np.count_nonzero(image.valid) // 128, 64), 1)
+    return [2**n for n in range(7) if 2 ** (n * ndim) <= most]
+
+
+def ranges(image: Image) -> Iterator[tuple[Limits, bool]]:
+    """Yield ever wider limits: of the usual values, of those in company, and of all.
+
+    Each comes with whether what it adds are patches, and not lone pixels.
+    """
+    stride, unit = _stride(image), np.eye(image.valid.ndim, dtype=int)
+    own, valid = _gathered(image, stride, stride // 2 + 0 * unit[0])
+    around = [_gathered(image, stride, stride // 2 + step) for step in (*unit, *-unit)]
+    cross = np.array([own[valid], *(np.where(ok[..., None], a, own)[valid] for a, ok in around)])
+    if not cross.size:
+        cross = image.some_pixels(_MOST)[None]
+    own, medians = cross[0].astype(float), np.sort(cross, axis=0)[len(cross) // 2].astype(float)
+    low, high = np.quantile(thin(medians, 2**13), [RARE, 1 - RARE], axis=0)
+    # Twice the range of the scene, or of strong noise, is beyond what either would reach.
+    reach = 2 * np.maximum(high - low, np.ptp(np.quantile(thin(own, 2**13), [0.1, 0.9], 0), 0))
+    usual, everything = (low - reach, high + reach), np.full(len(low), np.inf)
+
+    def count_beyond(values: Array, limits: Limits) -> int:
+        return np.count_nonzero(((values < limits[0]) | (values > limits[1])).any(axis=1))
+
+    if (left := count_beyond(own, usual)) < len(own):
+        yield usual, True
+    # Lone pixels meet by chance too, but far less often than one time in ten.
+    if left and 10 * count_beyond(medians, usual) >= left:
+        company = medians.min(axis=0) - reach, medians.max(axis=0) + reach
+        left = count_beyond(own, company)
+        yield company, True
+    if left:
+        yield (-everything, everything), False
 
 
 def _ndim(image: Image) -> int:
     return max(sum(n > 1 for n in image.shape), 1)
 
 
-def ever_smoother(image: Image) -> Iterator[Points]:
-    """Yield points that average ever more pixels, from as few as the noise calls for."""
-    part = sample_of([image], 2**15, 32, rare=True)
-    planes, unit = despiked(part)
-    usual = unit * planes[:, part.valid].T.astype(float) + part.pixels()[0]
-    low, high = np.quantile(usual, [0.03, 0.97], axis=0)
-    reach = WILD / 2 * np.where(high > low, high - low, np.inf)
-    low, high = (
-        np.maximum(usual.min(axis=0), low - reach),
-        np.minimum(usual.max(axis=0), high + reach),
-    )
-    steps = np.diff(np.clip(part.values, low, high), axis=-2)[
-        part.valid[..., 1:] & part.valid[..., :-1]
-    ]
-    noise = np.sqrt(np.pi) / 2 * np.abs(steps).sum(dtype=float) / max(steps.size, 1)
-    contrast = np.sqrt(max(usual.var(axis=0).mean() - noise**2, 0.02 * noise**2, 1e-300))
-    width = int(np.clip(np.ceil((noise / (0.4 * contrast)) ** (2 / _ndim(image)) - 0.2), 1, 4))
-    while width ** _ndim(image) <= 64:
-        yield Points(image, width, (low - (high - low) / 2, high + (high - low) / 2))
-        width *= 2
+def _stride(image: Image) -> int:
+    count = np.count_nonzero(image.valid)
+    budget = max(np.clip(count / 16, _LEAST, _MOST) / image.n_channels**0.5, 2**13)
+    # Holes cost time too, though less than data.
+    return max(round((max(count, image.valid.size / 8) / budget) ** (1 / _ndim(image))), 1)
+
+
+def _gathered(image: Image, stride: int, shift: Array) -> tuple[Array, Array]:
+    """Take every so many pixels from a corner. Those beyond the image repeat its border."""
+    spots = (np.arange(0, n, stride) + s for n, s in zip(image.shape, shift, strict=True))
+    values, valid = image.values, image.valid
+    for axis, spot in enumerate(spots):
+        values, valid = (a.take(spot, axis, mode="clip") for a in (values, valid))
+    return values, valid
+
+
+def _dither(values: Array, n_classes: int, shape: tuple[int, ...]) -> Array:
+    """Give noise as large as the rounding of the values, which must not pass for classes."""
+    steps = []
+    for channel in thin(values, 2**13).T:
+        distinct = np.unique(channel)
+        middle = np.searchsorted(distinct, np.median(channel))
+        gaps = np.diff(distinct[max(middle - 1, 0) : middle + 2])
+        steps.append(gaps.min() if len(distinct) > n_classes else 0)
+    return np.asarray(steps * (np.random.default_rng(0).random(shape, np.float32) - 0.5))
+
+
+def _basis(values: Array, valid: Array, most: int) -> Array:
+    """Even out the steps between neighbours, which are mostly noise. Keep the strongest axes."""
+    sizes = np.abs(values).max(axis=tuple(range(valid.ndim)))
+    sizes = np.where(sizes > 0, sizes, np.inf)
+    points = thin(values[valid], 2**13) / sizes
+    steps = thin(np.diff(values[valid], axis=0), 2**13) / sizes
+    spread = points.T @ points / len(points)
+    noise = steps.T @ steps / max(len(steps), 1) + 1e-6 * spread
+    unit = np.sqrt(np.where(noise.diagonal() > 0, noise.diagonal(), 1))
+    strengths, directions = np.linalg.eigh(noise / np.outer(unit, unit))
+    # Channels that repeat others, or are constant, are dropped.
+    is_real = strengths >= 1e-6 * strengths[-1]
+    basis = directions[:, is_real] / np.sqrt(strengths[is_real] + 1e-3) / unit[:, None]
+    variances, axes = np.linalg.eigh(basis.T @ spread @ basis)
+    return np.asarray(basis @ axes[:, -most:] / sizes[:, None] / (variances[-1] ** 0.5 or 1))
+
+
+@lru_cache(64)
+def _hats(length: int, count: int) -> tuple[Any, Any]:
+    """Give the matrix that interpolates linearly over so many intervals, and its transpose."""
+    places, knots = (np.arange(length) + 0.5) * count / length, np.arange(-1.0, count + 2)
+    hats = interpolate.BSpline.design_matrix(places, knots, 1).astype(np.float32)
+    return hats, hats.T.tocsr()
+
+
+def _along(array: Array, matrices: list[Any]) -> Array:
+    """Multiply each axis of space by its own matrix."""
+    for matrix in matrices:
+        array = (matrix @ array.reshape(len(array), -1)).T.reshape(*array.shape[1:], -1)
+    return np.ascontiguousarray(np.moveaxis(array, 0, -1))

@@ -189,6 +189,11 @@ class Sensor(Likelihood):
             fitted, blocks = known._measured(fitted._without_impulses(image))
         return fitted._with_spectra(blocks)
 
+    def fit_variance(self, image: Image) -> Stabiliser:
+        """Measure only how the variance follows the signal, and give what evens that out."""
+        plain = self.replace(stripes=np.zeros((image.n_channels, 2)))
+        return plain._measured(_tamed(image))[0]._evening()
+
     def _measured(self, image: Image) -> tuple[Self, Blocks]:
         pixels = image.some_pixels(2**17).astype(float)
         blocks = Blocks.of(stripes.removed(image, np.asarray(self.stripes)))

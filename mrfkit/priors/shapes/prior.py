@@ -1,6 +1,7 @@
 """The prior on large cliques."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import optimize
 from mrfkit.core.component import Array, check_count
 from mrfkit.core.image import Image, thin
 from mrfkit.core.problem import Evidence
+from mrfkit.core.statistics import repetition
 from mrfkit.priors.base import Prior
 from mrfkit.priors.shapes.cliques import Clique, against_the_rest, planes_of
 from mrfkit.priors.shapes.windows import LIMIT
@@ -74,6 +76,8 @@ class Shapes(Prior):
     def fit(self, problem: Evidence, clean: Sequence[Image] | None = None) -> Self:
         if problem.guide is not None:
             raise ValueError("Shapes takes no guide; use Potts.")
+        trust = 1 / repetition(problem.correlation or 0)
+        problem = _tempered(problem, trust)
         odds = against_the_rest(problem)
         examples = [np.where(image.valid, image.values[..., 0], -1) for image in clean or []]
         cliques = [
@@ -81,7 +85,7 @@ class Shapes(Prior):
             for size in (_worth_trying(problem, odds) if self.sizes is None else self.sizes)
             for axes in planes_of(problem.shape)
         ]
-        chosen = thin(np.flatnonzero(problem.active), 2**17 // len(odds))
+        chosen = thin(np.flatnonzero(problem.active), int(2**17 * trust) // len(odds))
         said = np.zeros((len(cliques), len(odds), len(chosen)), np.float32)
         for row, clique in zip(said, cliques, strict=True):
             total = np.zeros_like(odds)
@@ -105,7 +109,9 @@ class Shapes(Prior):
         sizes = (
             tuple(sorted({clique.size for clique in cliques})) if self.sizes is None else self.sizes
         )
-        return self.replace(sizes=sizes, cliques_=cliques, weights_=weights, bias_=bias)
+        return self.replace(
+            sizes=sizes, cliques_=cliques, weights_=weights, bias_=bias, trust_=trust
+        )
 
     @property
     def reach(self) -> int:
@@ -118,7 +124,7 @@ class Shapes(Prior):
     def context(self, evidence: Evidence) -> Array:
         """Give what the other pixels say of each one, in the form of `evidence.scores`."""
         self._warn_of_guide(evidence)
-        odds = against_the_rest(evidence)
+        odds = against_the_rest(_tempered(evidence, self.trust_))
         total = np.empty_like(odds)
         for plane, bias in zip(
             total, np.diff(self.bias_) if len(odds) == 1 else self.bias_, strict=True
@@ -126,7 +132,14 @@ class Shapes(Prior):
             plane.fill(bias)
         for clique, weight in zip(self.cliques_, self.weights_, strict=True):
             clique.add_context(total, odds, weight, evidence.origin)
+        if self.trust_ < 1:
+            # The pixel's own word counts for as little as the others' do.
+            total -= np.float32(1 - self.trust_) * evidence.scores
         return total
+
+
+def _tempered(evidence: Evidence, trust: float) -> Evidence:
+    return replace(evidence, scores=np.float32(trust) * evidence.scores) if trust < 1 else evidence
 
 
 def _signal_to_noise(evidence: Evidence, odds: Array) -> float:

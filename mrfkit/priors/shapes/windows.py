@@ -17,6 +17,8 @@ _LANES = 64
 _TASK = 32 * _LANES
 #: No one pixel is believed more than this, which also keeps float32 exact enough.
 LIMIT = 7.0
+#: A window whose pixels all have at least these log-odds for one class is flat. Most of a page is.
+_AGREED = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,20 @@ class Windows:
         log_shares = np.repeat(-np.log(counts[templates.groups, None], dtype=np.float32), 2, axis=1)
         shared = self.padded.ravel(), self.steps, templates.runs, templates.first, log_shares
 
-        def task(start: int) -> Array:
-            return _by_group(
-                origins[start : start + 4 * _LANES], *shared, templates.groups, len(counts)
-            )
+        signs = _agreement(origins, *shared[:2])
+        result, mixed = (
+            np.zeros((len(origins), len(counts), 2), np.float32),
+            np.flatnonzero(signs == 0),
+        )
+        # The first group is the template of zeros, and its negative.
+        result[signs < 0, 0, 0] = result[signs > 0, 0, 1] = 1
 
-        return np.concatenate(each(task, range(0, len(origins), 4 * _LANES)))
+        def task(start: int) -> None:
+            some = mixed[start : start + 4 * _LANES]
+            result[some] = _by_group(origins[some], *shared, templates.groups, len(counts))
+
+        each(task, range(0, len(mixed), 4 * _LANES))
+        return result
 
     def context(self, templates: Templates, log_shares: Array) -> Array:
         """Give each pixel's probability of being 1 given the others, blended over its windows."""
@@ -85,9 +95,15 @@ class Windows:
         length = _TASK * max(len(origins) // (32 * _TASK), 1)
         tasks = np.split(origins, range(length, len(origins), length))
         total = np.zeros(self.padded.size, np.float32)
-        for task, part in zip(
-            tasks, each(lambda task: _blend(task, *shared, weights), tasks), strict=True
-        ):
+
+        def blend(task: Array) -> Array:
+            part = np.zeros(task[-1] - task[0] + shared[1].max() + 1, np.float32)
+            signs = _agreement(task, *shared[:2])
+            _add(part, task[signs > 0] - task[0], shared[1], weights)
+            _blend(part, task[0], task[signs == 0], *shared, weights)
+            return part
+
+        for task, part in zip(tasks, each(blend, tasks), strict=True):
             total[task[0] : task[0] + len(part)] += part
 
         def coverage(n: int) -> Array:
@@ -180,7 +196,28 @@ def _by_group(
 
 
 @kernel
+def _agreement(origins: Array, flat: Array, steps: Array) -> Array:
+    """Give the sign of the log-odds on which all of a window's pixels agree, or else zero."""
+    signs = np.zeros(len(origins), np.int8)
+    for n, origin in enumerate(origins):
+        sign, i = 1 if flat[index(origin + steps[0])] > 0 else -1, 0
+        while i < len(steps) and sign * flat[index(origin + steps[i])] > _AGREED:
+            i += 1
+        signs[n] = sign * (i == len(steps))
+    return signs
+
+
+@kernel
+def _add(result: Array, origins: Array, steps: Array, weights: Array) -> None:
+    for origin in origins:
+        for i in range(len(steps)):
+            result[index(origin + steps[i])] += weights[i]
+
+
+@kernel
 def _blend(
+    result: Array,
+    corner: int,
     origins: Array,
     flat: Array,
     steps: Array,
@@ -188,11 +225,10 @@ def _blend(
     first: Array,
     log_shares: Array,
     weights: Array,
-) -> Array:
+) -> None:
     n, zero, one = len(steps), np.float32(0), np.float32(1)
     scores, best, own, sums = _workspace(len(log_shares), n)
     jumps, (total, ones, lead) = np.empty_like(sums), np.empty((3, _LANES), np.float32)
-    result = np.zeros(origins[-1] - origins[0] + steps.max() + 1, np.float32)
     for start in range(0, len(origins), _LANES):
         batch = origins[start : start + _LANES]
         _score(scores, best, own, sums, batch, flat, steps, runs, first, log_shares)
@@ -225,7 +261,6 @@ def _blend(
                 other_side = max(total[lane] - ones[lane], zero) * (one if h > 0 else odds)
                 own[i, lane] = weights[i] * one_side / (one_side + other_side)
         for lane in range(len(batch)):
-            origin = batch[lane] - origins[0]
+            origin = batch[lane] - corner
             for i in range(n):
                 result[index(origin + steps[i])] += own[i, lane]
-    return result

@@ -1,0 +1,166 @@
+"""Finding the classes of an image: fits from a few starts, of which the shortest code wins."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
+from operator import attrgetter
+
+import numpy as np
+
+from mrfkit.core.image import Image
+from mrfkit.core.threads import each
+from mrfkit.estimators.classes.drift import Fit
+from mrfkit.estimators.classes.faint import with_faint_objects
+from mrfkit.estimators.classes.mixture import DRAWS, Draws
+from mrfkit.estimators.classes.points import RARE, Limits, Points, ranges, widths
+from mrfkit.estimators.classes.support import APART, CLEAR, SIGNIFICANT, SPLIT, Structure, Support
+
+#: The closest knots of a field, in pixels, and the widest at which it starts as a local mean.
+_FINEST, _WIDE = 16, 64
+#: A mean over so many times the objects' thickness is nearly the ground.
+_THICKNESSES = 2.5
+#: Fewer points than this cannot show that a class is missing.
+_FEW = 256
+#: Where classes overlap, a code for hard labels is blind to a bias field. It is taken all the same
+#: if it explains this share of the variance, and two classes' own fields correlate by so much.
+_NOTICEABLE, _AGREEMENT = 0.05, 0.75
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The best fit on blocks of one width, and how many of its classes the data bear out."""
+
+    fit: Fit
+    width: int
+    support: Support
+
+    @property
+    def count(self) -> int:
+        return len(self.fit.mixture.means)
+
+    @property
+    def separation(self) -> float:
+        return self.fit.mixture.separation
+
+
+def search(image: Image, n_classes: int, drifts: bool) -> Outcome:
+    """Find up to so many classes. Rare, far values get one only if the others can spare it."""
+    best = None
+    for limits, is_patchy in ranges(image):
+        if best and best.count == n_classes:
+            # A class as rare as the far values is only their fringe.
+            is_real = best.separation > APART or best.support.count > 2
+            if not is_patchy or (is_real and best.fit.mixture.shares.min() > RARE):
+                break
+        found = _within(image, limits, n_classes, drifts)
+        best = found if best is None or found.count >= best.count else best
+    assert best is not None
+    return best
+
+
+def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outcome:
+    """Average ever more pixels, until the classes stand apart or the noise is gone."""
+    points = cache(lambda width: Points.of(image, width, limits, n_classes))
+    structure = cache(lambda width: Structure.of(_blank(points(width), drifts)))
+    tried: list[Outcome] = []
+    for width in (sizes := widths(image)):
+        fit = _shortest(points(width), n_classes, drifts).polished(DRAWS, 8)
+        support = Support.of(fit)
+        # Where even the other classes overlap, one more may well be hidden.
+        if support.count < n_classes and support.mixture.separation > APART:
+            fit = replace(fit, mixture=support.mixture)
+        tried.append(last := Outcome(fit, width, support))
+        if last.separation > (APART if last.count == n_classes else CLEAR):
+            break
+        if width > 1 and structure(width).is_smooth:
+            break
+
+    is_plain = any(t.separation > (CLEAR if t.width == 1 else APART) for t in tried)
+    if not (is_plain or points(1).count < _FEW or Structure.shows_classes(structure, sizes)):
+        blank = _blank(points(1), drifts)
+        return Outcome(blank, 1, Support(blank.mixture, np.inf))
+    # Where nothing else decides, wider blocks have less noise.
+    best = max(
+        tried, key=lambda t: (t.support.count, t.separation > APART, t.separation * t.width**0.03)
+    )
+    if best.separation < APART and structure(best.width).is_noisy:
+        # Noise still hides the classes, and is Gaussian by now. Only EM can see through it.
+        draws = Draws.of(best.fit.points.listed(best.fit.even))
+        best = replace(best, fit=replace(best.fit, mixture=draws.likeliest(best.count, 20)[0]))
+    return best
+
+
+def _blank(points: Points, drifts: bool) -> Fit:
+    """Fit one class, and drift as broad as a lens's or a lamp's."""
+    fit = Fit.start(points, 1)
+    return fit.refined(max(points.extent / 3, _FINEST)) if drifts else fit
+
+
+def _shortest(points: Points, count: int, drifts: bool) -> Fit:
+    """Fit broad drift, then see how faint the objects go, and then fit finer drift."""
+    fit = plain = Fit.start(points, count)
+    closest = 2 * float(points.steps.min())
+    pitches = [p for n in range(40, -1, -1) if closest <= (p := _FINEST << n) < points.extent]
+    correlation, n_pairs = points.correlation(fit.even - fit.levels, _FINEST / 2)
+    # A field needs points to spare, and residuals that are alike over some distance.
+    if not drifts or points.count < 64 * count or correlation * n_pairs**0.5 < SIGNIFICANT:
+        pitches = []
+    if broad := pitches[:2]:
+        # Strong drift passes for a class, so also start from a guess that needs no labels.
+        guess = points.smooth(points.without_edges(), broad[-1] / 2)
+        other = Fit.start(points, count, guess - points.listed(guess).mean(axis=0), broad[-1])
+        fits = _descent(plain, broad)
+        if _is_shared(fits[-1], plain):
+            plain, fits = fits[-1], fits[-1:]
+        fit = _best([*fits, *_descent(other, broad[-1:])])
+    if faint := with_faint_objects(plain, fit):
+        points, plain, fit = faint.points, faint, faint
+    if not pitches:
+        return plain
+
+    def from_means(pitch: float) -> Fit:
+        return Fit.start(points, count, points.smooth(points.values, pitch), pitch)
+
+    def local(pitch: float) -> list[Fit]:
+        """Follow stains and margins as closely as the objects' thickness allows."""
+        if pitch >= wide.pitch:
+            return []
+        # So close a field holds a part of the objects, which would pass for a gain.
+        found = from_means(pitch).refined(pitch)
+        return [replace(found, gamma=0 * found.gamma, is_chosen=False)]
+
+    wide = from_means(max(_WIDE, closest))
+    fits = each(
+        lambda task: task(),
+        [
+            lambda: _descent(fit, pitches[2:]),
+            lambda: _descent(wide, [p for p in pitches if _FINEST < p <= _WIDE]),
+            lambda: local(max(_THICKNESSES * wide.thickness, closest)),
+        ],
+    )
+    # A field as fine as the objects can be told from them only if the labels are sure.
+    return _best([plain, fit, *(f for f in chain(*fits) if f.mixture.separation > APART)])
+
+
+def _is_shared(fit: Fit, plain: Fit) -> bool:
+    """Tell whether the two commonest classes each show the same drift, which anatomy would not."""
+    points, residuals = plain.points, plain.even - plain.levels
+    before, after = (
+        np.square(points.listed(a)).mean() for a in (residuals, (fit.even - fit.levels) * fit.gain)
+    )
+    if after > (1 - _NOTICEABLE) * before or not SPLIT < plain.mixture.separation < np.inf:
+        return False
+    first, second = (
+        points.listed(points.smooth(residuals, fit.pitch, points.valid & (plain.labels == k)))
+        for k in np.argsort(plain.mixture.shares)[-2:]
+    )
+    first, second = ((a - a.mean(axis=0)).ravel() for a in (first, second))
+    return bool(first @ second > _AGREEMENT * np.linalg.norm(first) * np.linalg.norm(second))
+
+
+def _best(fits: list[Fit]) -> Fit:
+    return min(fits, key=attrgetter("length"))
+
+
+def _descent(fit: Fit, pitches: list[int]) -> list[Fit]:
+    return [fit := fit.refined(pitch) for pitch in pitches]

@@ -1,0 +1,105 @@
+"""Whether an image shows as many classes as were fitted to it, or any at all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfkit.estimators.classes.drift import Fit
+from mrfkit.estimators.classes.mixture import DRAWS, Draws, Mixture
+
+#: Separations, in deviations. Splitting mere noise gives 2.65, which is under the first. Halving an
+#: even spread of values gives 3.5, so from the second a histogram has a valley. At the third, no
+#: noise reaches from one class to the next.
+SPLIT, APART, CLEAR = 2.85, 4.0, 8.0
+#: So many standard errors, and so many nats, are not reached by chance.
+SIGNIFICANT, _BY_CHANCE = 4, 12
+
+
+@dataclass(frozen=True)
+class Support:
+    """The fewest classes that explain the plain parts of an image as well as all do.
+
+    Attributes
+    ----------
+    gain : float
+        What a point's log-likelihood would lose with one class fewer.
+    """
+
+    mixture: Mixture
+    gain: float
+
+    @classmethod
+    def of(cls, fit: Fit) -> Support:
+        """Drop the classes that only split noise, or only hold the edges between two others."""
+        mixture, is_plain, least = fit.mixture, fit.points.valid, 1
+        # Whether noisy values have even two classes is for `Structure` to say.
+        if not mixture.is_exact:
+            is_plain, least = fit.plain(mixture.variance**0.5), 2
+        if len(mixture.means) <= least or not is_plain.any():
+            return cls(mixture, np.inf)
+        draws, gain = Draws.of(fit.even[is_plain]), np.inf
+        full = last = draws.fitted(mixture.means[None], 8, is_soft=True)[0]
+        while len(last.means) > least:
+            fewer = draws.fitted(last.merged()[None], 8, is_soft=True)[0]
+            is_needed = last.is_exact and last.separation > CLEAR
+            if (gain := full.score - fewer.score) * len(draws.points) > _BY_CHANCE or is_needed:
+                break
+            last = fewer
+        return cls(last, gain)
+
+    @property
+    def count(self) -> int:
+        return len(self.mixture.means)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What is left of some points if they are taken for one class.
+
+    Attributes
+    ----------
+    correlation : float
+        Between neighbours.
+    is_seen : bool
+        Whether that is more than chance would give.
+    is_mixed : bool
+        Whether two Gaussians fit the histogram better than one.
+    """
+
+    correlation: float
+    is_seen: bool
+    is_mixed: bool
+
+    @classmethod
+    def of(cls, blank: Fit) -> Structure:
+        points, residuals = blank.points, blank.even - blank.levels
+        correlation, n_pairs = points.correlation(residuals)
+        draws = Draws.of(points.listed(residuals), DRAWS // 2)
+        two = draws.likeliest(2, 16)[0]
+        gain = two.score - draws.fitted(two.means[None, :1], 1, is_soft=True)[0].score
+        independent = min(points.count * (1 - correlation**2) / (1 + correlation**2), DRAWS // 2)
+        is_seen = correlation * n_pairs**0.5 > SIGNIFICANT
+        return cls(correlation, is_seen, gain * independent > _BY_CHANCE)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether noise has more of the variance than the scene has."""
+        return self.correlation < 0.45
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether so little noise is left that wider blocks would only blur the scene."""
+        return self.correlation > 0.7
+
+    @staticmethod
+    def shows_classes(at: Callable[[int], Structure], widths: Sequence[int]) -> bool:
+        """Tell, from blocks of some widths, whether an image holds more than noise and grain.
+
+        Grain is Gaussian, and ends within a few pixels. But a scene with under a tenth of the
+        variance could not show that it is no Gaussian, and has the benefit of the doubt.
+        """
+        is_faint = at(1).correlation < 0.1
+        if any(s.is_seen and (s.is_mixed or is_faint) for s in map(at, widths)):
+            return True
+        return at(widths[-1]).is_seen and not at(widths[-1]).is_noisy
