@@ -39,8 +39,8 @@ def test_classes_may_differ_in_spread():
 
 def test_noise_that_grows_with_the_signal_is_evened_out():
     model = Segmenter()
-    assert error(model.fit_transform(noisy(3 * TRUTH, np.where(TRUTH, 2, 0.5))), TRUTH) < 0.005
-    assert_allclose(model.levels_, [0, 3], atol=0.3)
+    assert error(model.fit_transform(np.random.default_rng(0).gamma(4, 1 + TRUTH)), TRUTH) < 0.005
+    assert_allclose(model.levels_, [4, 8], rtol=0.15)
 
 
 @pytest.mark.parametrize("size", [128, 700])

@@ -5,17 +5,17 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import ndimage, special
 
 from mrfkit.core.component import Array, check_count
 from mrfkit.core.contracts import offers
 from mrfkit.core.image import Image, thin
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
-from mrfkit.core.statistics import neighbour_correlation, repetition, robust_spread
+from mrfkit.core.statistics import lone_share, neighbour_correlation, repetition, robust_spread
 from mrfkit.criteria import FixedIterations
 from mrfkit.estimators.classes.mixture import by_brightness, least_gap
-from mrfkit.estimators.classes.support import SPLIT
+from mrfkit.estimators.classes.support import CLEAR, SPLIT
 from mrfkit.likelihoods import Clusters, Gaussian, Likelihood
 from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.likelihoods.forms import Approximable, ClosedMStep
@@ -33,6 +33,8 @@ _ROUNDS = 12
 MAX_CLASSES = 256
 # Residuals this correlated are not noise.
 _WHITE = 0.25
+#: Noise that flips one label in a hundred leaves about so many pixels alone.
+_SPECKLED = 0.01
 #: One look is so many deviations above its mean once in 10¹⁰ pixels.
 _BRIGHTEST = 22
 
@@ -97,14 +99,19 @@ def fit_classes(
             levels = np.where(moves[:, None], np.maximum(levels, 1e-3 * noise.mean), levels)
 
     evidence = replace(evidence_of(image, model, levels), guide=None)
-    state = State(State.of(evidence.scores, evidence.active).estimate)
-    is_hidden = bool(powers)
+    state, is_hidden = _sweep(evidence, _WEAK, None, 5), bool(powers)
     if not powers:
-        alone = template.step(y, _weights(state, image, count), levels, False, model, 0.0)[0]
-        is_hidden = _mean_gap(levels @ _whitening(alone)) < SPLIT
-    state = _sweep(evidence, _WEAK, None, 5)
-    if not powers:
-        model = template.step(y, _weights(state, image, count), levels, False, model, 0.0)[0]
+        alone = State(State.of(evidence.scores, evidence.active).estimate)
+        spread = template.step(y, _weights(alone, image, count), levels, False, model, 0.0)[0]
+        separation = _mean_gap(levels @ _whitening(spread))
+        # Clipped noise, impulses and low counts have a histogram with valleys, but speckled labels.
+        is_speckled = SPLIT < separation < CLEAR and lone_share(alone.estimate) > _SPECKLED
+        is_hidden = separation < SPLIT or is_speckled
+        state = _majority(alone, image, count) if is_speckled else state
+        model, moved = template.step(
+            y, _weights(state, image, count), levels, move and is_speckled, model, 0.0
+        )
+        levels = np.where(moves[:, None], moved, levels)
     strength, n_sweeps = (_MODERATE, 10) if is_hidden else (_WEAK, 5)
     # Correlated noise repeats itself, so each pixel's word counts for less. This is measured once:
     # smoothing too much would raise it, and so lead to more smoothing.
@@ -164,6 +171,11 @@ def _sweep(evidence: Evidence, strength: float, start: State | None, count: int)
 def _weights(state: State, image: Image, count: int) -> Array:
     flat = state.probabilities(count).reshape(count, -1)
     return flat if image.valid.all() else np.compress(image.valid.ravel(), flat, axis=1)
+
+
+def _majority(state: State, image: Image, count: int) -> State:
+    votes = ndimage.gaussian_filter(state.beliefs(count), 1, axes=range(1, 1 + image.valid.ndim))
+    return State(State.of(votes, image.valid).estimate)
 
 
 def _first_noise(template: Clusters, image: Image, levels: Array) -> Any:
