@@ -131,12 +131,14 @@ def for_evidence(parts: Parts, evidence: Evidence) -> tuple[Parts, Evidence]:
     """
     is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
     is_served = is_picture and evidence.guide is None and evidence.n_classes <= _MAX_CLASSES
-    if parts.is_open and is_served:
-        # NaN means that the scores take a few values, and that a pilot leaves no noise at all.
-        evidence = replace(evidence, correlation=(correlation := Residuals(evidence).correlation()))
-        most = 1 if len(evidence.shape) < 3 and evidence.shares is None else _WHITE
-        if correlation < most and doubt(evidence, repetition(correlation)) > _LEAST_DOUBT:
-            parts = replace(parts, prior=Shapes(), solver=OverlappingWindows(), stopping=Never())
+    if not ((parts.is_open and is_served) or isinstance(parts.prior, Shapes)):
+        return parts, evidence
+    # NaN means that the scores take a few values, and that a pilot leaves no noise at all.
+    evidence = replace(evidence, correlation=(correlation := Residuals(evidence).correlation()))
+    most = 1 if len(evidence.shape) < 3 and evidence.shares is None else _WHITE
+    is_noisy = correlation < most and doubt(evidence, repetition(correlation)) > _LEAST_DOUBT
+    if parts.is_open and is_noisy:
+        parts = replace(parts, prior=Shapes(), solver=OverlappingWindows(), stopping=Never())
     return parts, evidence
 
 

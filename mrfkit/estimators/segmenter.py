@@ -41,7 +41,7 @@ from mrfkit.solvers import Solver
 
 #: Labels are mostly guesses if they err so often, as a share of how often pure guesses do.
 _GUESSES = 0.5
-#: Under more correlation than this, neighbours know a pixel's noise, and so cannot help to measure it.
+#: Under more correlation than this, neighbours know a pixel's noise, and would bias its level.
 _WHITE = 0.1
 
 
@@ -54,10 +54,11 @@ class Segmenter(FieldEstimator):
     Parameters
     ----------
     prior : Prior, optional
-        By default `Shapes` under white noise, and otherwise `Potts`. It is also `Potts` for a
+        By default `Shapes` for a noisy picture, and otherwise `Potts`. It is also `Potts` for a
         solver, a stopping rule or a tuning method that `Shapes` cannot use.
     likelihood : Likelihood, optional
-        `Clusters` by default.
+        `Clusters` by default. Only then are noise that grows with the signal and objects of
+        unequal brightness evened out first.
     solver : Solver, optional
         By default `ICE`, or `OverlappingWindows` for `Shapes`.
     stopping : StoppingRule, optional
@@ -65,7 +66,8 @@ class Segmenter(FieldEstimator):
     tuning : Tuning, optional
         How an unset β is chosen; `LeastRisk` by default. A given β switches it off.
     n_classes : int, optional
-        2 by default, or the number of `levels`. At most 256.
+        2 by default, or the number of `levels`. At most 256. If the images show fewer, some
+        labels stay unused, with a `FitWarning`.
     levels : array-like of shape (n_classes,) or (n_classes, n_channels), optional
         The true value of each class, in the order of the labels. Estimated if unset, and then
         sorted from dark to bright.
@@ -86,8 +88,10 @@ class Segmenter(FieldEstimator):
     levels_ : ndarray of shape (n_classes,) or (n_classes, n_channels)
     classes_ : ndarray
         The labels: 0, 1, … or a `Classifier`'s own.
-    reference_levels_ : ndarray or None
-        The levels to which a shaded image is brought, or None if shading is not taken out.
+    appearance_ : Appearance
+        What is taken out of an image before the likelihood sees it.
+    n_fitted_ : int
+        How many levels were estimated, and are not given, pinned, a frame's or unused.
     is_calibrated_ : bool
         Whether `predict_proba` tempers the solver's own probabilities.
     schedule_ : list of (beta, sweeps)
@@ -103,7 +107,8 @@ class Segmenter(FieldEstimator):
     Notes
     -----
     `fit` and the methods that apply the model take two more arrays of the image's shape. `pinned`
-    holds labels that are known, and −1 elsewhere. `guide` is an image of any number of channels,
+    holds labels that are known, and −1 elsewhere; in `fit` they also inform the levels.
+    `guide` is an image of any number of channels,
     last, across whose edges labels change more freely.
 
     Examples

@@ -25,7 +25,7 @@ _SAMPLE = 2**18
 
 
 @dataclass(frozen=True)
-class Classes:
+class Shown:
     """The classes that an image shows, from dark to bright, once its `shading` is taken out."""
 
     levels: Array
@@ -74,15 +74,15 @@ class Appearance:
     def plain(self, values: Array) -> Array:
         return self.evening.backward(values) if self.evening else values
 
-    def classes_of(self, overview: Image, shape: tuple[int, ...]) -> Classes | None:
+    def classes_of(self, overview: Image, shape: tuple[int, ...]) -> Shown | None:
         """Find the classes of an image of this shape, unless it has no data."""
         frames = frames_of(overview)
         image = without(frames, Corrections([self.evening])(overview), overview)
         return self._found(image, shape, bool(frames)) if image.valid.any() else None
 
-    def correction(self, classes: Classes | None = None) -> Corrections:
+    def correction(self, classes: Shown | None = None) -> Corrections:
         """Give what to do to an image with these classes."""
-        shading = classes and classes.shading
+        shading = classes.shading if classes else None
         if classes and shading and self.reference is not None:
             shading = shading.matched(classes.levels, self.reference)
         return Corrections([self.evening, shading, self.edges])
@@ -90,13 +90,13 @@ class Appearance:
     def find_correction(self, overview: Image, shape: tuple[int, ...]) -> Corrections:
         return self.correction(self.classes_of(overview, shape))
 
-    def _found(self, image: Image, shape: tuple[int, ...], is_framed: bool) -> Classes:
+    def _found(self, image: Image, shape: tuple[int, ...], is_framed: bool) -> Shown:
         found = search(image, self.n_classes, self.drifts)
         if is_framed and found.count == self.n_classes > 2 and found.support.gain < _FRAME_WORTH:
             found = search(image, self.n_classes - 1, self.drifts)
         points = found.fit.points
         levels = points.centre + found.fit.mixture.means @ points.axes
-        return Classes(
+        return Shown(
             levels[by_brightness(levels)],
             Shading.of(found.fit, image, shape),
             is_framed and found.count < self.n_classes,
@@ -147,9 +147,10 @@ class Study:
         is_alone = len(survey.found) == 1 and survey.whole(next(iter(survey.found))) is not None
         seen = survey.from_overviews(model.classes_of) if drifts or is_alone else {}
         found = list(filter(None, seen.values()))
-        # Shaded images are brought to the levels of the first that shows the most classes.
-        first = max((c for c in found if c.shading), key=lambda c: len(c.levels), default=None)
-        model = replace(model, reference=first and first.levels)
+        # Shaded images are brought to the levels of one that shows the most classes, if it can be
+        # of one that is evenly lit, since those stay as they are.
+        first = max(found, key=lambda c: (len(c.levels), c.shading is None), default=None)
+        model = replace(model, reference=first.levels if first else None)
         corrected = survey.mapped({s: model.correction(seen.get(s)) for s in survey.found})
         if not (is_alone and found):
             sample = sample_of(unframed(corrected), _SAMPLE, 48, rare=True)
@@ -158,11 +159,11 @@ class Study:
 
         levels, is_fixed = informed(found[0].levels, n_classes, unframed(corrected))
         if found[0].has_spare and len(levels) < n_classes:
-            frame = model.evened(np.float64(next(filter(None, frames.values()))[:1]))
+            frame = model.evened(np.array(next(filter(None, frames.values()))[:1], float))
             order = by_brightness(levels := np.vstack([levels, frame]))
             levels, is_fixed = levels[order], np.r_[is_fixed, True][order]
         if is_free:
-            edges = Edges.of(sample_of(unframed(corrected), _SAMPLE), levels)
+            edges = Edges.of(sample_of(unframed(corrected), _SAMPLE), levels, evening)
             corrected = corrected.mapped(dict.fromkeys(survey.found, Corrections([edges])))
             model = replace(model, edges=edges)
         elif model.evening:

@@ -27,7 +27,7 @@ _HALVING = 0.002
 #: and be as cheap to call ink as paper.
 _AREA = 0.15
 #: Rounds at each pitch. Points that change class slow the field down, which momentum makes up for.
-_ROUNDS, _MOMENTUM = 4, np.float32(0.6)
+_ROUNDS, _MOMENTUM = 4, np.float32(0.35)
 #: Enough draws to follow the levels from round to round.
 _FEW = 512
 
@@ -122,7 +122,7 @@ class Fit:
 
     def refined(self, pitch: float) -> Fit:
         """Alternate between the classes and a field with knots so many pixels apart."""
-        fit, points, step = self, self.points, np.float32(0)
+        fit, points, step = self, self.points, np.zeros_like(self.field)
         valid, shape = points.valid.ravel(), points.values.shape
         for _ in range(_ROUNDS):
             even, field = (a.reshape(len(valid), -1) for a in (fit.even, fit.field))
@@ -139,7 +139,7 @@ class Fit:
                 points,
                 replace(fit.mixture, means=means),
                 fit.field + step,
-                np.float32(fit.gamma + gamma),
+                (fit.gamma + gamma).astype(np.float32),
                 pitch,
             )
         # The levels are to be those of the mean light.
@@ -163,7 +163,7 @@ def _assign(values: Array, field: Array, gamma: Array, means: Array) -> tuple[Ar
         gain, least = np.float32(1), np.float32(np.inf)
         for c in range(len(gamma)):
             gain += gamma[c] * field[n, c]
-        gains[n] = min(max(gain, _GAINS[0]), _GAINS[1])
+        gains[n] = min(max(float(gain), _GAINS[0]), _GAINS[1])
         for c in range(len(gamma)):
             even[n, c] = (values[n, c] - field[n, c]) / gains[n]
         for k in range(len(means)):

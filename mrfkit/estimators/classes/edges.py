@@ -16,6 +16,7 @@ from mrfkit.core.image import Image, Window, thin
 from mrfkit.core.statistics import robust_spread
 from mrfkit.core.threads import each
 from mrfkit.core.tiling import Tiling, with_halo
+from mrfkit.estimators.classes.evening import Evening
 
 #: The widest half of an edge, in pixels.
 _WIDEST = 10
@@ -31,6 +32,8 @@ class Edges:
     ----------
     reach : tuple of int
         How far the top of an edge is from its middle, along each axis.
+    tones : two ndarrays, optional
+        Places on the line, and the light that they stand for, if the image was evened out.
     """
 
     origin: Array
@@ -38,9 +41,10 @@ class Edges:
     low: float
     high: float
     reach: tuple[int, ...]
+    tones: tuple[Array, Array] | None = None
 
     @classmethod
-    def of(cls, sample: Image, levels: Array) -> Edges | None:
+    def of(cls, sample: Image, levels: Array, evening: Evening | None) -> Edges | None:
         """Measure a sample's edges. None if next to nothing is beyond the classes."""
         if len(levels) < 2 or min((1, *sample.shape)[-2:]) < 3:
             return None
@@ -55,6 +59,9 @@ class Edges:
             return None
         labels = np.digitize(smooth, (places[1:] + places[:-1]) / 2)
         reach = tuple(_reach(raw, labels, sample.valid, axis) for axis in range(raw.ndim))
+        if evening and sample.n_channels == 1:
+            light = evening.noise.knots.T
+            edges = replace(edges, tones=(edges._along(evening.forward(light)), light[:, 0]))
         return replace(edges, low=low, high=high, reach=reach)
 
     @property
@@ -75,7 +82,8 @@ class Edges:
     def _along(self, values: Array) -> Array:
         size = np.abs(self.span).max()
         direction = self.span / size / np.square(self.span / size).sum() / size
-        return np.einsum("...c,c", values - self.origin, direction).clip(-1e9, 1e9).astype("f4")
+        places = np.einsum("...c,c", values - self.origin, direction)
+        return np.asarray(places.clip(-1e9, 1e9), np.float32)
 
     def _shift(self, raw: Array, valid: Array) -> Array:
         smooth, sizes = _smoothed(raw, valid), 2 * np.array(self.reach) + 1
@@ -83,7 +91,13 @@ class Edges:
         foot = ndimage.minimum_filter(np.where(valid, smooth, 1e9), sizes)
         new_top, new_foot = (a.clip(self.low, self.high) for a in (top, foot))
         slope = (new_top - new_foot) / np.maximum(top - foot, 1e-9)
-        shift = new_foot + slope * (raw - foot) - raw
+        height = raw - foot
+        if self.tones:
+            # A blur is linear in the light, so that is where an edge has its middle.
+            on = (top > self.high) & (foot < raw) & (raw < top)
+            own, least, most = (np.interp(a[on], *self.tones) for a in (raw, foot, top))
+            height[on] = (top - foot)[on] * (own - least) / np.maximum(most - least, 1e-300)
+        shift = new_foot + slope * height - raw
         # What is too bright is only dimmed, and what is too dark only brightened.
         return np.where(np.where(shift < 0, top > self.high, foot < self.low), shift, 0)
 
@@ -93,11 +107,11 @@ def _smoothed(raw: Array, valid: Array) -> Array:
 
 
 def _reach(raw: Array, labels: Array, valid: Array, axis: int) -> int:
-    """Find how far to either side of a boundary the mean profile makes nine tenths of its rise."""
+    """Find how far to either side of a boundary the mean profile rises by more than a tenth a step."""
     raw, labels, valid = (np.moveaxis(a, axis, 0) for a in (raw, labels, valid))
     signs = np.sign(np.diff(labels, axis=0)) * (valid[1:] & valid[:-1])
     at, *rest = thin(np.argwhere(signs), 2**12).T
     steps = np.arange(_WIDEST)[:, None]
     ahead, behind = ((i.clip(0, len(raw) - 1), *rest) for i in (at + 1 + steps, at - steps))
     rises = np.where(valid[ahead] & valid[behind], raw[ahead] - raw[behind], 0) @ signs[at, *rest]
-    return int(np.argmax(rises >= 0.9 * rises.max())) + 1
+    return int(np.argmax(np.diff(rises, append=rises[-1]) <= 0.1 * np.abs(rises))) + 1

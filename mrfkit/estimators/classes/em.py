@@ -16,7 +16,7 @@ from mrfkit.core.statistics import lone_share, neighbour_correlation, repetition
 from mrfkit.criteria import FixedIterations
 from mrfkit.estimators.classes.mixture import by_brightness, least_gap
 from mrfkit.estimators.classes.support import CLEAR, SPLIT
-from mrfkit.likelihoods import Clusters, Gaussian, Likelihood
+from mrfkit.likelihoods import Clusters, Likelihood
 from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.likelihoods.forms import Approximable, ClosedMStep
 from mrfkit.priors import Potts

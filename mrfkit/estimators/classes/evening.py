@@ -28,13 +28,13 @@ class Evening:
             return None
         noise = replace(noise, deviations=deviations, is_biased=False)
         median = np.median(sample.some_pixels(2**12), axis=0).astype(float)
-        scale = np.array(list(map(np.interp, median, noise.knots, deviations)))
+        scale = np.array(list(map(np.interp, median, noise.knots, deviations, strict=True)))
         return cls(noise, median - scale * noise.forward(median[None])[:, 0], scale)
 
     def forward(self, values: Array) -> Array:
         """Even out values with channels last."""
         evened = np.moveaxis(self.noise.forward(values), 0, -1) * self.scale.astype(values.dtype)
-        return np.add(evened, self.offset.astype(values.dtype), order="C")
+        return np.asarray(np.add(evened, self.offset.astype(values.dtype), order="C"))
 
     def backward(self, values: Array) -> Array:
         """Undo `forward`."""

@@ -17,6 +17,8 @@ _CAPS = 6 * 1.6 ** np.arange(16)
 #: if it counts as objects. Nor does a valley part it from the ground: at half its contrast it has
 #: more than this share of the points that it has above.
 _CLUTTER, _VALLEY = 0.13, 0.08
+#: A valley is empty if even with the feet of all edges it has under this share of the missed points.
+_EMPTY = 0.25
 
 
 def with_faint_objects(plain: Fit, drifting: Fit) -> Fit | None:
@@ -38,23 +40,31 @@ def _capped(fit: Fit, noise: float) -> list[tuple[float, Fit]]:
     caps = caps[(1.5 * caps < farthest) & (caps > max(others[1:], default=0))]
     if not len(caps):
         return []
-    plain, found = abs(contrast[fit.plain(noise)]), []
+    is_plain = fit.plain(noise)
+    plain, found = abs(contrast[is_plain]), []
     # On this scale, faint objects and bright ones count alike.
     logs = np.arcsinh(contrast / np.float32(3 * noise))[..., None]
 
     def length(labels: Array) -> float:
         means = np.bincount(labels.ravel(), logs.ravel()) / (np.bincount(labels.ravel()) + 1e-9)
-        return code_length(points, logs, labels, np.float32(means)[labels][..., None])
+        return code_length(points, logs, labels, means.astype(np.float32)[labels][..., None])
 
+    is_missed = fit.labels[is_plain] == np.abs(fit.mixture.means[:, -1] - ground).argmin()
     for cap in caps:
-        if np.sum(abs(plain / cap - 0.5) < 0.15) < _VALLEY * np.sum(plain > 0.65 * cap):
-            even = fit.even.copy()
-            even[..., -1] = ground + contrast.clip(-cap, cap)
-            capped = replace(points, values=(fit.field + fit.gain * even) * points.valid[..., None])
-            mixture = Draws.of(points.listed(even), DRAWS // 4).optima(len(fit.mixture.means))[0]
-            found.append(replace(fit, points=capped, mixture=mixture))
-    own = length(fit.labels) if found else 0
-    return [(own - length(other.labels), other) for other in found]
+        in_valley, is_object = abs(plain / cap - 0.5) < 0.15, plain > 0.65 * cap
+        if in_valley.sum() >= _VALLEY * is_object.sum():
+            continue
+        even = fit.even.copy()
+        even[..., -1] = ground + contrast.clip(-cap, cap)
+        capped = replace(points, values=(fit.field + fit.gain * even) * points.valid[..., None])
+        mixture = Draws.of(points.listed(even), DRAWS // 4).optima(len(fit.mixture.means))[0]
+        other = replace(fit, points=capped, mixture=mixture)
+        saving = length(fit.labels) - length(other.labels)
+        # Clutter fades into the ground. Flat objects above an empty valley need no more proof.
+        missed, sizes = np.sum(is_object & is_missed), points.listed(abs(contrast)) / cap
+        is_empty = np.sum(abs(sizes - 0.5) < 0.15) < _EMPTY * missed
+        found.append((saving + (missed > 30 and is_empty), other))
+    return found
 
 
 def _mode(values: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from mrfkit.core.component import Array
 from mrfkit.core.image import Image, thin
@@ -24,7 +25,7 @@ def frames_of(image: Image) -> list[Array]:
             if counts.max(initial=0) > max(_SIDE * counts.sum(), 3):
                 candidates.append(values[counts.argmax()])
     distinct = list(np.unique(candidates, axis=0)) if candidates else []
-    return [value for value in distinct if _is_frame(image, value)]
+    return [value for value in distinct if _is_frame(image, value) and _holds_one(image, value)]
 
 
 def without(frames: list[Array], image: Image, raw: Image | None = None) -> Image:
@@ -33,6 +34,13 @@ def without(frames: list[Array], image: Image, raw: Image | None = None) -> Imag
     for value in frames:
         valid = valid & ((raw or image).values != value).any(axis=-1)
     return replace(image, valid=valid) if frames else image
+
+
+def _holds_one(image: Image, value: Array) -> bool:
+    """Tell whether the rest is a picture, of one piece or two, and not objects on a flat ground."""
+    pieces, _ = ndimage.label((image.values != value).any(axis=-1) | ~image.valid)
+    sizes = np.bincount(pieces[image.valid])[1:]
+    return bool(sizes.max() > 0.4 * sizes.sum())
 
 
 def _is_frame(image: Image, value: Array) -> bool:
@@ -44,7 +52,7 @@ def _is_frame(image: Image, value: Array) -> bool:
         is_frame = (values == value).all(axis=-1) & valid
         is_rest, sizes = valid & ~is_frame, np.abs(np.diff(values, axis=0)).sum(axis=-1)
         steps.append(sizes[is_rest[1:] & is_rest[:-1]])
-        n_rest += np.count_nonzero(is_rest[1:])
+        n_rest += int(is_rest[1:].sum())
         for way in (slice(None), slice(None, None, -1)):
             frame, rest = is_frame[way], is_rest[way]
             # Noise that is clipped beside a frame also has its value, but not all the way out.

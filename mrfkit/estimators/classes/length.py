@@ -50,7 +50,7 @@ def _at(offsets: Array, valid: Array, values: Array, labels: Array, levels: Arra
     # The entropy of a label given those before it. Many classes share their statistics.
     base = min(int(labels.max()) + 1, 16)
     small = labels if base < 16 else labels % base
-    keys = sum(small[window] * base**n for n, window in enumerate((here, *before)))
+    keys = small[here] + sum(small[window] * base**n for n, window in enumerate(before, 1))
     shares = np.bincount(keys[is_known], minlength=base ** (len(before) + 1)) / count
     entropy = special.entr(shares).sum() - special.entr(shares.reshape(-1, base).sum(axis=1)).sum()
     return float(values.shape[-1] / 2 * np.log(max(left, 0) + 1e-9) + entropy)

@@ -59,7 +59,7 @@ class Draws:
             if not is_soft and np.square(means - last).max() < 1e-4 * variance.min():
                 break
         scores = (best + np.log(total) - channels / 2 * np.log(variance))[:, 0] @ weights
-        return list(map(Mixture, means, shares[..., 0], variance.ravel(), scores))
+        return list(map(Mixture, means, shares[..., 0], variance.ravel(), scores, strict=True))
 
     def likeliest(self, count: int, rounds: int) -> list[Mixture]:
         """Run EM for so many classes from several starts, and list the results, likeliest first."""

@@ -1,5 +1,6 @@
 """What pinned pixels say of the classes' levels."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from mrfkit.core.component import Array
 from mrfkit.core.image import Image, thin
 from mrfkit.core.statistics import robust_spread
 from mrfkit.estimators.classes.mixture import by_brightness, least_gap, squared_distances
+from mrfkit.exceptions import FitWarning
 
 #: Fewer pinned pixels than this are exceptions, and no sample of a class.
 _ENOUGH = 5
@@ -48,10 +50,18 @@ def informed(levels: Array, n_classes: int, images: Sequence[Image]) -> tuple[Ar
         return unmoved
     for _ in range(10):
         labels = squared_distances(y, moved).argmin(axis=0)
-        for k in np.intersect1d(np.flatnonzero(~is_moved), labels):
+        for k in np.intersect1d(np.flatnonzero(~is_moved), labels).tolist():
             moved[k] = np.median(y[labels == k], axis=0)
-    is_ordered = (by_brightness(moved) == np.arange(n_classes)).all() and least_gap(moved) > 0
-    return (moved, is_moved | np.isin(range(n_classes), list(samples))) if is_ordered else unmoved
+    if (by_brightness(moved) == np.arange(n_classes)).all() and least_gap(moved) > 0:
+        return moved, is_moved | np.isin(range(n_classes), list(samples))
+    if len(samples) == n_classes:
+        warnings.warn(
+            "Labels go from dark to bright, but the pinned pixels do not, so they are taken for "
+            "exceptions. For another order of the classes, give levels.",
+            FitWarning,
+            2,
+        )
+    return unmoved
 
 
 def _is_pinned(image: Image) -> Array:

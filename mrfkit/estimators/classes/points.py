@@ -58,7 +58,9 @@ class Points:
         means = (means - centre) * valid[..., None]
         basis = _basis(means, valid, most_channels)
         steps = stride * np.divide(image.spacing, min(image.spacing))
-        return cls(np.float32(means @ basis), valid, origin + centre, np.linalg.pinv(basis), steps)
+        return cls(
+            (means @ basis).astype(np.float32), valid, origin + centre, np.linalg.pinv(basis), steps
+        )
 
     @cached_property
     def count(self) -> int:
@@ -87,14 +89,14 @@ class Points:
             both = self.valid[here] & self.valid[there]
             a, b = ((residuals[window] * both[..., None]).ravel() for window in (here, there))
             total, power = total + float(a @ b), power + float(a @ a + b @ b) / 2
-            count += np.count_nonzero(both)
+            count += int(both.sum())
         return total / (power or 1), count
 
     def smooth(self, values: Array, pitch: float, weights: Array | None = None) -> Array:
         """Average values around knots that are so many pixels apart, and interpolate between."""
         weights = (self.valid if weights is None else weights)[..., None].astype(np.float32)
         counts = np.maximum(np.rint(self.steps * self.valid.shape / pitch), 1).astype(int)
-        hats = list(map(_hats, self.valid.shape, counts.tolist()))
+        hats = list(map(_hats, self.valid.shape, counts.tolist(), strict=True))
         total, support = (_along(a, [h[1] for h in hats]) for a in (values * weights, weights))
         # Knots with next to no data stay near zero.
         return _along(total / (support + 0.01 * support.max()), [h[0] for h in hats])
@@ -136,7 +138,7 @@ def ranges(image: Image) -> Iterator[tuple[Limits, bool]]:
     usual, everything = (low - reach, high + reach), np.full(len(low), np.inf)
 
     def count_beyond(values: Array, limits: Limits) -> int:
-        return np.count_nonzero(((values < limits[0]) | (values > limits[1])).any(axis=1))
+        return int(((values < limits[0]) | (values > limits[1])).any(axis=1).sum())
 
     if (left := count_beyond(own, usual)) < len(own):
         yield usual, True
@@ -154,8 +156,8 @@ def _ndim(image: Image) -> int:
 
 
 def _stride(image: Image) -> int:
-    count = np.count_nonzero(image.valid)
-    budget = max(np.clip(count / 16, _LEAST, _MOST) / image.n_channels**0.5, 2**13)
+    count = int(np.count_nonzero(image.valid))
+    budget = max(min(max(count / 16, _LEAST), _MOST) / image.n_channels**0.5, 2**13)
     # Holes cost time too, though less than data.
     return max(round((max(count, image.valid.size / 8) / budget) ** (1 / _ndim(image))), 1)
 

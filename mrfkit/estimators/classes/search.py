@@ -1,7 +1,7 @@
 """Finding the classes of an image: fits from a few starts, of which the shortest code wins."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from operator import attrgetter
 
@@ -21,6 +21,8 @@ _FINEST, _WIDE = 16, 64
 _THICKNESSES = 2.5
 #: Fewer points than this cannot show that a class is missing.
 _FEW = 256
+#: In nats a point. A broad field that only follows anatomy saves a few thousandths at most.
+_MUCH = 0.01
 #: Where classes overlap, a code for hard labels is blind to a bias field. It is taken all the same
 #: if it explains this share of the variance, and two classes' own fields correlate by so much.
 _NOTICEABLE, _AGREEMENT = 0.05, 0.75
@@ -75,7 +77,9 @@ def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outco
         if width > 1 and structure(width).is_smooth:
             break
 
-    is_plain = any(t.separation > (CLEAR if t.width == 1 else APART) for t in tried)
+    is_plain = tried[0].separation > CLEAR or any(
+        t.separation > APART and structure(t.width).is_seen for t in tried[1:]
+    )
     if not (is_plain or points(1).count < _FEW or Structure.shows_classes(structure, sizes)):
         blank = _blank(points(1), drifts)
         return Outcome(blank, 1, Support(blank.mixture, np.inf))
@@ -83,6 +87,8 @@ def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outco
     best = max(
         tried, key=lambda t: (t.support.count, t.separation > APART, t.separation * t.width**0.03)
     )
+    gain = max(t.support.gain for t in tried if t.support.count == best.support.count)
+    best = replace(best, support=replace(best.support, gain=gain))
     if best.separation < APART and structure(best.width).is_noisy:
         # Noise still hides the classes, and is Gaussian by now. Only EM can see through it.
         draws = Draws.of(best.fit.points.listed(best.fit.even))
@@ -92,8 +98,11 @@ def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outco
 
 def _blank(points: Points, drifts: bool) -> Fit:
     """Fit one class, and drift as broad as a lens's or a lamp's."""
-    fit = Fit.start(points, 1)
-    return fit.refined(max(points.extent / 3, _FINEST)) if drifts else fit
+    field, pitch = np.zeros_like(points.values), max(points.extent / 3, _FINEST)
+    # Smoothing what is left restores the slopes that an average flattens.
+    for _ in range(8 * drifts):
+        field += points.smooth(points.values - field, pitch)
+    return Fit.start(points, 1, field, pitch if drifts else np.inf)
 
 
 def _shortest(points: Points, count: int, drifts: bool) -> Fit:
@@ -112,7 +121,7 @@ def _shortest(points: Points, count: int, drifts: bool) -> Fit:
         fits = _descent(plain, broad)
         if _is_shared(fits[-1], plain):
             plain, fits = fits[-1], fits[-1:]
-        fit = _best([*fits, *_descent(other, broad[-1:])])
+        fit = _best([*fits, *_descent(other, 2 * broad[-1:])])
     if faint := with_faint_objects(plain, fit):
         points, plain, fit = faint.points, faint, faint
     if not pitches:
@@ -130,16 +139,15 @@ def _shortest(points: Points, count: int, drifts: bool) -> Fit:
         return [replace(found, gamma=0 * found.gamma, is_chosen=False)]
 
     wide = from_means(max(_WIDE, closest))
-    fits = each(
-        lambda task: task(),
-        [
-            lambda: _descent(fit, pitches[2:]),
-            lambda: _descent(wide, [p for p in pitches if _FINEST < p <= _WIDE]),
-            lambda: local(max(_THICKNESSES * wide.thickness, closest)),
-        ],
-    )
-    # A field as fine as the objects can be told from them only if the labels are sure.
-    return _best([plain, fit, *(f for f in chain(*fits) if f.mixture.separation > APART)])
+    tasks = [
+        partial(_descent, fit, pitches[2:]),
+        partial(_descent, wide, [p for p in pitches if _FINEST < p <= _WIDE]),
+        partial(local, max(_THICKNESSES * wide.thickness, closest)),
+    ]
+    finer = chain.from_iterable(each(lambda task: task(), tasks))
+    # A field can be told from the objects if the labels are sure, or it is broad and saves much.
+    sure = [f for f in (fit, *finer) if f.mixture.separation > APART]
+    return _best([fit if fit.length < plain.length - _MUCH else plain, *sure])
 
 
 def _is_shared(fit: Fit, plain: Fit) -> bool:
@@ -148,7 +156,7 @@ def _is_shared(fit: Fit, plain: Fit) -> bool:
     before, after = (
         np.square(points.listed(a)).mean() for a in (residuals, (fit.even - fit.levels) * fit.gain)
     )
-    if after > (1 - _NOTICEABLE) * before or not SPLIT < plain.mixture.separation < np.inf:
+    if after > (1 - _NOTICEABLE) * before or not SPLIT < fit.mixture.separation < np.inf:
         return False
     first, second = (
         points.listed(points.smooth(residuals, fit.pitch, points.valid & (plain.labels == k)))

@@ -14,6 +14,8 @@ from mrfkit.estimators.classes.mixture import DRAWS, Draws, Mixture
 SPLIT, APART, CLEAR = 2.85, 4.0, 8.0
 #: So many standard errors, and so many nats, are not reached by chance.
 SIGNIFICANT, _BY_CHANCE = 4, 12
+#: A class with less than this share of its points off the slopes is only the rim of others.
+_CORE = 0.2
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,19 @@ class Support:
         if len(mixture.means) <= least or not is_plain.any():
             return cls(mixture, np.inf)
         draws, gain = Draws.of(fit.even[is_plain]), np.inf
-        full = last = draws.fitted(mixture.means[None], 8, is_soft=True)[0]
+        sizes, cores = (
+            np.bincount(fit.labels[where], minlength=len(mixture.means))
+            for where in (fit.points.valid, is_plain)
+        )
+        means = mixture.means[cores >= _CORE * sizes]
+        means = means if len(means) >= least else mixture.means
+        full = last = draws.fitted(means[None], 8, is_soft=True)[0]
         while len(last.means) > least:
             fewer = draws.fitted(last.merged()[None], 8, is_soft=True)[0]
             is_needed = last.is_exact and last.separation > CLEAR
-            if (gain := full.score - fewer.score) * len(draws.points) > _BY_CHANCE or is_needed:
+            # Each further channel gives chance more freedom.
+            gain, chance = full.score - fewer.score, _BY_CHANCE + 2 * (means.shape[1] - 1)
+            if gain * len(draws.points) > chance or is_needed:
                 break
             last = fewer
         return cls(last, gain)

@@ -35,8 +35,8 @@ class Shapes(Prior):
     noisy image how common each kind and angle of template is, and which window sizes best predict
     each pixel from the others. Windows of `clean` examples become templates too.
 
-    Classes are taken one against the rest, and a volume through its three families of planes. The
-    noise must be independent from pixel to pixel.
+    Classes are taken one against the rest, and a volume through its three families of planes. Where
+    noise is correlated, each pixel's word counts for less.
 
     Parameters
     ----------
@@ -51,6 +51,8 @@ class Shapes(Prior):
         The weight of each clique's log-odds.
     bias_ : ndarray of shape (n_classes,)
         What each class gains at every pixel.
+    trust_ : float
+        The factor on each pixel's log-odds, which is 1 under white noise.
 
     Examples
     --------
@@ -76,7 +78,7 @@ class Shapes(Prior):
     def fit(self, problem: Evidence, clean: Sequence[Image] | None = None) -> Self:
         if problem.guide is not None:
             raise ValueError("Shapes takes no guide; use Potts.")
-        trust = 1 / repetition(problem.correlation or 0)
+        trust = 1 / repetition(float(np.nan_to_num(problem.correlation or 0)))
         problem = _tempered(problem, trust)
         odds = against_the_rest(problem)
         examples = [np.where(image.valid, image.values[..., 0], -1) for image in clean or []]
