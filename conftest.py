@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 from matplotlib import pyplot
 
+# Two processes run the tests, and BLAS's idle threads would only take time from them.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # numba's cache has no lock, so each process that runs tests gets one of its own.
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     caches = os.environ.get("NUMBA_CACHE_DIR", Path(__file__).parent / ".pytest_cache")

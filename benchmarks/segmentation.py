@@ -6,9 +6,12 @@ from pathlib import Path
 
 import maxflow
 import numpy as np
+import tifffile
 from common import binary, grey, main, noisy, report, seconds
+from PIL import Image
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
 
 from mrfkit import Segmenter
 from mrfkit.criteria import misclassification_rate
@@ -116,6 +119,28 @@ def documents(data):
         scores.append(200 * np.sum(ink & truth) / (ink.sum() + truth.sum()))
     report("each", " ".join(f"{score:.1f}" for score in scores))
     report("mean", f"{np.mean(scores):.2f}", np.mean(scores) >= 91)
+
+
+def real_images(data):
+    """Real images: the mean F1 of one class, or for rock the accuracy, in %"""
+    for name, n_classes, label, target in [
+        ("nuclei", 2, 1, 92),
+        ("pages", 2, 0, 88),
+        ("radar", 2, 1, 89.5),
+        ("flood", 2, 0, 75.5),
+        ("rock", 4, None, 87),
+    ]:
+        scores = []
+        for path in sorted(data.glob(f"real/{name}/*.input.*")):
+            read = tifffile.imread if path.suffix == ".tif" else lambda p: np.asarray(Image.open(p))
+            truth = grey(path.with_name(path.name.split(".input")[0] + ".truth.png"))
+            labels = Segmenter(n_classes=n_classes).fit_transform(read(path))
+            labels, truth = labels[truth != 255], truth[truth != 255]
+            is_whole = label is None
+            scores.append(
+                np.mean(labels == truth) if is_whole else f1_score(truth, labels, pos_label=label)
+            )
+        report(name, f"{100 * np.mean(scores):.2f}", 100 * np.mean(scores) >= target)
 
 
 def tuning(data):
@@ -231,4 +256,7 @@ def calibration(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [brain, indian_pines, documents, tuning, graph_cut, sandstone, calibration])
+    main(
+        __doc__,
+        [brain, indian_pines, documents, real_images, tuning, graph_cut, sandstone, calibration],
+    )

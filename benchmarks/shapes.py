@@ -1,9 +1,12 @@
 """The default segmenter against a graph cut that is tuned with the truth."""
 
+from itertools import product
+
 import numpy as np
 import tifffile
 from common import binary, main, noisy, report, seconds
 from PIL import Image, ImageDraw
+from scipy import ndimage, stats
 from segmentation import megabytes, peer_cut
 
 from mrfkit import Segmenter
@@ -62,6 +65,39 @@ def real_shapes(data):
     report("with nothing given", f"{blind / cut:.3f}", blind <= 1.1 * ours)
 
 
+def tuned_blur(y, truth):
+    """Return the least error of any blur and threshold."""
+    errors = []
+    for width in (0, 0.5, 0.7, 1, 1.3, 1.6, 2, 2.5, 3, 4):
+        ranked = truth.ravel()[ndimage.gaussian_filter(y, width).argsort(None)]
+        errors.append(np.min(np.cumsum(2 * ranked - 1) + np.sum(1 - ranked)))
+    return 100 * min(errors) / truth.size
+
+
+def soft_edges(data):
+    """Real shapes, blurred by 1 and 2 pixels at σ = 0.1, 0.3 and 0.6: error ÷ a tuned blur's"""
+    ratios = []
+    for path, width, sigma in product(data.glob("shapes/*.png"), (1, 2), (0.1, 0.3, 0.6)):
+        truth = binary(path)
+        y = noisy(ndimage.gaussian_filter(1.0 * truth, width), sigma)
+        ratios.append(error(Segmenter(), y, truth) / tuned_blur(y, truth))
+    report("geometric mean", f"{stats.gmean(ratios):.2f}", stats.gmean(ratios) <= 0.9)
+
+
+def correlated_noise(data):
+    """Real shapes under blurred noise, σ = 0.5 and 1: error ÷ that with the levels given"""
+    for width in (0.5, 1, 2):
+        rows = []
+        for path, sigma in product(data.glob("shapes/*.png"), (0.5, 1)):
+            truth = binary(path)
+            noise = ndimage.gaussian_filter(noisy(0.0 * truth, 1), width)
+            y = truth + sigma * noise / noise.std()
+            rows.append([error(Segmenter(levels=given), y, truth) for given in (None, (0, 1))])
+        ratios = np.divide(*np.transpose(rows))
+        figures = f"geometric mean {stats.gmean(ratios):.2f}, worst {ratios.max():.2f}"
+        report(f"blurred by {width}", figures, ratios.max() <= 1.2)
+
+
 def thin_lines(data):
     """Lines 1 and 2 pixels wide at 16 angles, σ = 0.5: error in %"""
     canvas, rng = Image.new("1", (256, 256)), np.random.default_rng(0)
@@ -115,4 +151,15 @@ def speed(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [figures, real_shapes, thin_lines, beyond_binary_planes, speed])
+    main(
+        __doc__,
+        [
+            figures,
+            real_shapes,
+            soft_edges,
+            correlated_noise,
+            thin_lines,
+            beyond_binary_planes,
+            speed,
+        ],
+    )

@@ -87,7 +87,7 @@ def test_a_large_object_is_no_shading():
     ("level", "dtype", "label"), [(220, "u1", 2), (30, "u1", 0), (220, "u2", 0), (220, "f4", 0)]
 )
 def test_a_blank_image_gets_one_label(level, dtype, label):
-    y = noisy(level + 2 * field(2) + COLUMNS / 10, 4).astype(dtype)
+    y = noisy(level + 2 * field(2, 1, (160, 160)) + np.arange(160) / 10, 4).astype(dtype)
     with pytest.warns(FitWarning, match=f"blank.*label {label}"):
         model = Segmenter(n_classes=3).fit(y)
     assert_array_equal(model.predict(y), label)

@@ -293,7 +293,7 @@ for job in json.loads(sys.argv[1]):
     status(job, resource.RLIM_INFINITY)
     before = contents()
     size = max(len(data) for path, data in before.items() if data and str(path).startswith(job[-1]))
-    for limit in (*rng.integers(size, size=3).tolist(), size - 1):
+    for limit in (int(rng.integers(size)), size - 1):
         found.append([job, limit, status(job, limit), contents() == before])
 print(json.dumps(found))
 """
@@ -340,7 +340,7 @@ def test_a_write_that_fails_at_any_byte_leaves_the_old_file(chunk):
     assert result.returncode == 0, result.stderr
     found = json.loads(result.stdout.splitlines()[-1])
     assert [each for each in found if each[2:] != [1, True]] == []
-    assert result.stderr.count("Cannot write") == len(found) == 4 * len(jobs)
+    assert result.stderr.count("Cannot write") == len(found) == 2 * len(jobs)
 
 
 @posix

@@ -102,8 +102,8 @@ def fit_classes(
     state, is_hidden = _sweep(evidence, _WEAK, None, 5), bool(powers)
     if not powers:
         alone = State(State.of(evidence.scores, evidence.active).estimate)
-        spread = template.step(y, _weights(alone, image, count), levels, False, model, 0.0)[0]
-        separation = _mean_gap(levels @ _whitening(spread))
+        spread, means = template.step(y, _weights(alone, image, count), levels, move, model, 0.0)
+        separation = _mean_gap(np.where(moves[:, None], means, levels) @ _whitening(spread))
         # Clipped noise, impulses and low counts have a histogram with valleys, but speckled labels.
         is_speckled = SPLIT < separation < CLEAR and lone_share(alone.estimate) > _SPECKLED
         is_hidden = separation < SPLIT or is_speckled

@@ -63,7 +63,9 @@ def search(image: Image, n_classes: int, drifts: bool) -> Outcome:
 def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outcome:
     """Average ever more pixels, until the classes stand apart or the noise is gone."""
     points = cache(lambda width: Points.of(image, width, limits, n_classes))
-    structure = cache(lambda width: Structure.of(_blank(points(width), drifts)))
+    # In a small image, broad drift cannot be told from one large object.
+    is_lit = drifts and int(np.count_nonzero(image.valid)) >= (2 * _WIDE) ** 2
+    structure = cache(lambda width: Structure.of(_blank(points(width), is_lit)))
     tried: list[Outcome] = []
     for width in (sizes := widths(image)):
         fit = _shortest(points(width), n_classes, drifts).polished(DRAWS, 8)
@@ -81,7 +83,7 @@ def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outco
         t.separation > APART and structure(t.width).is_seen for t in tried[1:]
     )
     if not (is_plain or points(1).count < _FEW or Structure.shows_classes(structure, sizes)):
-        blank = _blank(points(1), drifts)
+        blank = _blank(points(1), is_lit)
         return Outcome(blank, 1, Support(blank.mixture, np.inf))
     # Where nothing else decides, wider blocks have less noise.
     best = max(
