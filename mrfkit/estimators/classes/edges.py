@@ -107,7 +107,7 @@ def _smoothed(raw: Array, valid: Array) -> Array:
 
 
 def _reach(raw: Array, labels: Array, valid: Array, axis: int) -> int:
-    """Find how far to either side of a boundary the mean profile rises by more than a tenth a step."""
+    """Find how far to either side of a boundary the mean profile rises by a tenth a step."""
     raw, labels, valid = (np.moveaxis(a, axis, 0) for a in (raw, labels, valid))
     signs = np.sign(np.diff(labels, axis=0)) * (valid[1:] & valid[:-1])
     at, *rest = thin(np.argwhere(signs), 2**12).T

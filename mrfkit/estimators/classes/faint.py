@@ -17,7 +17,7 @@ _CAPS = 6 * 1.6 ** np.arange(16)
 #: if it counts as objects. Nor does a valley part it from the ground: at half its contrast it has
 #: more than this share of the points that it has above.
 _CLUTTER, _VALLEY = 0.13, 0.08
-#: A valley is empty if even with the feet of all edges it has under this share of the missed points.
+#: A valley is empty if, even with the feet of edges, it has under this share of the missed points.
 _EMPTY = 0.25
 
 
