@@ -165,3 +165,14 @@ def test_a_bright_clump_leaves_its_surroundings_alone():
     is_clump = np.hypot(ROWS - 50, COLUMNS - 50) < 4
     labels = Segmenter(n_classes=3).fit_transform(noisy(np.where(is_clump, 30, TISSUES), 0.15))
     assert error(labels[~is_clump], TISSUES[~is_clump]) < 0.005
+
+
+@pytest.mark.parametrize("grain", [0, 1.5], ids=["grey as colour", "colour"])
+def test_a_page_in_colour_is_read_as_in_grey(grain):
+    ink = np.tile(INK, (2, 2)) & (np.arange(192) < 60)
+    page = noisy(200 - 140 * ndimage.gaussian_filter(1.0 * ink, 0.5), 4).round()
+    model = Segmenter(axes="yxc")
+    assert (
+        error(model.fit_transform(noisy(page[..., None] * [1, 0.9, 0.8], grain, 1)), ~ink) < 0.002
+    )
+    assert_allclose(model.levels_ / model.levels_[:, :1], [[1, 0.9, 0.8]] * 2, atol=0.01)

@@ -38,7 +38,7 @@ SAMPLER = Gibbs()
 JUDGE = Clusters()
 # Shapes takes a pass for each class, and has nothing to add where the pixels alone are sure.
 _MAX_CLASSES, _LEAST_DOUBT = 10, 2e-3
-#: Beyond this correlation, Potts does better on a volume's anatomy and on a classifier's errors.
+#: Beyond this correlation, Potts does better on volumes, many classes and a classifier's errors.
 _WHITE = 0.06
 
 
@@ -135,7 +135,8 @@ def for_evidence(parts: Parts, evidence: Evidence) -> tuple[Parts, Evidence]:
         return parts, evidence
     # NaN means that the scores take a few values, and that a pilot leaves no noise at all.
     evidence = replace(evidence, correlation=(correlation := Residuals(evidence).correlation()))
-    most = 1 if len(evidence.shape) < 3 and evidence.shares is None else _WHITE
+    is_binary = len(evidence.shape) < 3 and evidence.n_classes == 2 and evidence.shares is None
+    most = 1 if is_binary else _WHITE
     is_noisy = correlation < most and doubt(evidence, repetition(correlation)) > _LEAST_DOUBT
     if parts.is_open and is_noisy:
         parts = replace(parts, prior=Shapes(), solver=OverlappingWindows(), stopping=Never())

@@ -124,7 +124,12 @@ class Clusters(StudentT):
         # A small class borrows its shape from the others.
         borrowed = 10 * channels + 0.02 * mass[:, None, None]
         scatter = (scatter + borrowed * pooled) / (mass[:, None, None] + borrowed)
-        scatter = ridge + pooled + max(whiteness, 0.5 * (channels > 1)) * (scatter - pooled)
+        # Among many colours, a class's own shape helps even then.
+        scatter = (
+            ridge
+            + pooled
+            + max(whiteness, 0.5 * (channels > 1 and len(levels) > 2)) * (scatter - pooled)
+        )
         variance = np.diag(pooled + ridge).mean()
         fitted = self.replace(
             scale=self.scale or float(np.sqrt(variance)),

@@ -56,11 +56,11 @@ class Points:
         means += _dither(means[valid], most_channels, means.shape)
         centre = means[valid].mean(axis=0)
         means = (means - centre) * valid[..., None]
-        basis = _basis(means, valid, most_channels)
+        values = means @ _basis(means, valid, most_channels)
+        # The axes that were dropped follow from the others as well as they can.
+        axes = np.linalg.lstsq(*(thin(a[valid], 2**13) for a in (values, means)))[0]
         steps = stride * np.divide(image.spacing, min(image.spacing))
-        return cls(
-            (means @ basis).astype(np.float32), valid, origin + centre, np.linalg.pinv(basis), steps
-        )
+        return cls(values.astype(np.float32), valid, origin + centre, axes, steps)
 
     @cached_property
     def count(self) -> int:
@@ -179,7 +179,8 @@ def _dither(values: Array, n_classes: int, shape: tuple[int, ...]) -> Array:
         middle = np.searchsorted(distinct, np.median(channel))
         gaps = np.diff(distinct[max(middle - 1, 0) : middle + 2])
         steps.append(gaps.min() if len(distinct) > n_classes else 0)
-    return np.asarray(steps * (np.random.default_rng(0).random(shape, np.float32) - 0.5))
+    # The same in all channels, so that copies stay copies.
+    return np.asarray(steps * (np.random.default_rng(0).random((*shape[:-1], 1), np.float32) - 0.5))
 
 
 def _basis(values: Array, valid: Array, most: int) -> Array:
@@ -188,6 +189,10 @@ def _basis(values: Array, valid: Array, most: int) -> Array:
     sizes = np.where(sizes > 0, sizes, np.inf)
     points = thin(values[valid], 2**13) / sizes
     steps = thin(np.diff(values[valid], axis=0), 2**13) / sizes
+    if len(steps):
+        # Long steps are edges, and would pass for noise along the very axis that matters.
+        lengths = np.linalg.norm(steps, axis=1, keepdims=True) + 1e-30
+        steps *= np.minimum(2 * np.median(lengths) / lengths, 1)
     spread = points.T @ points / len(points)
     noise = steps.T @ steps / max(len(steps), 1) + 1e-6 * spread
     unit = np.sqrt(np.where(noise.diagonal() > 0, noise.diagonal(), 1))
