@@ -102,6 +102,11 @@ def test_a_missing_class_leaves_its_label_unused(sigma):
     assert_array_equal(model.classes_, range(4))
 
 
+def test_shapes_under_strong_correlated_noise_are_not_blank():
+    truth = blobs(192)
+    assert error(Segmenter().fit_transform(truth + field(1, 3, truth.shape)), truth) < 0.1
+
+
 def test_guesses_are_called_so():
     with pytest.warns(FitWarning, match="mostly guesses"):
         Segmenter(levels=(0, 1)).fit(noisy(field(0.7) > 0, 2))

@@ -76,7 +76,9 @@ def _within(image: Image, limits: Limits, n_classes: int, drifts: bool) -> Outco
         tried.append(last := Outcome(fit, width, support))
         if last.separation > (APART if last.count == n_classes else CLEAR):
             break
-        if width > 1 and structure(width).is_smooth:
+        # Smooth noise may still hide two classes. Among more, wide blocks would make up mixed ones.
+        is_hopeful = n_classes == 2 and last.separation < SPLIT
+        if width > 1 and not is_hopeful and structure(width).is_smooth:
             break
 
     is_plain = tried[0].separation > CLEAR or any(

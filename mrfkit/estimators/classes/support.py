@@ -16,6 +16,8 @@ SPLIT, APART, CLEAR = 2.85, 4.0, 8.0
 SIGNIFICANT, _BY_CHANCE = 4, 12
 #: A class with less than this share of its points off the slopes is only the rim of others.
 _CORE = 0.2
+#: A half, and room for chance.
+_LASTING = 0.6
 
 
 @dataclass(frozen=True)
@@ -75,11 +77,14 @@ class Structure:
         Whether that is more than chance would give.
     is_mixed : bool
         Whether two Gaussians fit the histogram better than one.
+    is_shaded : bool
+        Whether drift took a tenth of the variance, which is more than it takes of any noise.
     """
 
     correlation: float
     is_seen: bool
     is_mixed: bool
+    is_shaded: bool
 
     @classmethod
     def of(cls, blank: Fit) -> Structure:
@@ -90,7 +95,8 @@ class Structure:
         gain = two.score - draws.fitted(two.means[None, :1], 1, is_soft=True)[0].score
         independent = min(points.count * (1 - correlation**2) / (1 + correlation**2), DRAWS // 2)
         is_seen = correlation * n_pairs**0.5 > SIGNIFICANT
-        return cls(correlation, is_seen, gain * independent > _BY_CHANCE)
+        is_shaded = points.listed(residuals).var() < 0.9 * points.listed(points.values).var()
+        return cls(correlation, is_seen, gain * independent > _BY_CHANCE, bool(is_shaded))
 
     @property
     def is_noisy(self) -> bool:
@@ -112,4 +118,10 @@ class Structure:
         is_faint = at(1).correlation < 0.1
         if any(s.is_seen and (s.is_mixed or is_faint) for s in map(at, widths)):
             return True
-        return at(widths[-1]).is_seen and not at(widths[-1]).is_noisy
+        # Noise that is itself smooth would hide the edges of objects that passed for drift.
+        if at(1).is_smooth and at(1).is_shaded:
+            return True
+        # Once blocks are wider than grain, doubling them halves their correlation.
+        narrower, widest = at(widths[-2:][0]), at(widths[-1])
+        is_lasting = widest.correlation > _LASTING * narrower.correlation
+        return widest.is_seen and (is_lasting or not widest.is_noisy)
