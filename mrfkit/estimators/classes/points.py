@@ -58,7 +58,7 @@ class Points:
         means = (means - centre) * valid[..., None]
         values = means @ _basis(means, valid, most_channels)
         # The axes that were dropped follow from the others as well as they can.
-        axes = np.linalg.lstsq(*(thin(a[valid], 2**13) for a in (values, means)))[0]
+        axes = np.linalg.lstsq(thin(values[valid], 2**13), thin(means[valid], 2**13))[0]
         steps = stride * np.divide(image.spacing, min(image.spacing))
         return cls(values.astype(np.float32), valid, origin + centre, axes, steps)
 
