@@ -1,6 +1,5 @@
 """The estimator for labels."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from mrfkit.containers.labels import label_array, labelled_pixels
 from mrfkit.containers.operation import settle_now
 from mrfkit.core.component import Array, check_count, is_same
 from mrfkit.core.contracts import closed_form_of
-from mrfkit.core.image import Image, thin
+from mrfkit.core.image import Image
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
 from mrfkit.core.threads import threads
@@ -33,14 +32,12 @@ from mrfkit.estimators.classes.em import (
 from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.estimators.labelling import Classes, Labelling, Posterior
-from mrfkit.exceptions import FitWarning
+from mrfkit.estimators.review import warn_of_guesses, warn_of_unused
 from mrfkit.likelihoods import Density, Discriminative
 from mrfkit.likelihoods.base import DataTerm
 from mrfkit.priors import Prior
 from mrfkit.solvers import Solver
 
-#: Labels are mostly guesses if they err so often, as a share of how often pure guesses do.
-_GUESSES = 0.5
 #: Under more correlation than this, neighbours know a pixel's noise, and would bias its level.
 _WHITE = 0.1
 
@@ -301,7 +298,7 @@ class Segmenter(FieldEstimator):
             is_bright = _is_bright(self.appearance_.plain(study.levels), batch)
             levels, used = with_unused(study.levels, count, small, is_bright)
             moves[used] = ~study.is_fixed
-            _warn_of_unused(len(study.levels), count, used)
+            warn_of_unused(used, count)
         if moves.any() or likelihood.unset():
             likelihood, levels = fit_classes(small, likelihood, levels, moves)
         self.classes_: Array = np.arange(count, dtype=np.int32)
@@ -351,19 +348,7 @@ class Segmenter(FieldEstimator):
         return Batch(clean, batch.axes.replace("c", ""), self.spacing, "clean")
 
     def _review(self, state: State, problem: Evidence) -> None:
-        count = problem.n_classes
-        where = thin(np.flatnonzero(problem.active), 2**14)
-        beliefs = state.beliefs(count) if state.belief is not None and len(where) else None
-        if beliefs is not None:
-            some = State(where, belief=beliefs.reshape(len(beliefs), -1)[:, where])
-            doubt = 1 - float(some.probabilities(count).max(axis=0).mean())
-            if doubt > _GUESSES * (1 - 1 / count):
-                warnings.warn(
-                    f"The classes overlap so much that the labels are mostly guesses: about "
-                    f"{doubt:.0%} of them are likely to be wrong.",
-                    FitWarning,
-                    2,
-                )
+        warn_of_guesses(state, problem)
 
     def _criteria(self, image: Image, clean: Image | None) -> list[Criterion]:
         if not image.valid.any():
@@ -402,15 +387,3 @@ def _is_bright(levels: Array, batch: Batch) -> bool:
     """Tell whether levels are in the upper half of an unsigned type's range."""
     dtype = batch.scenes[0].stack.dtype
     return bool(dtype.kind == "u" and levels.mean() > np.iinfo(dtype).max / 2)
-
-
-def _warn_of_unused(found: int, count: int, used: slice) -> None:
-    if found == 1:
-        message = f"The image looks blank: it shows one class, which gets the label {used.start}."
-    else:
-        message = (
-            f"The image shows only {found} of the {count} classes that were asked for, so labels "
-            f"from {found} up are not used."
-        )
-    if found < count:
-        warnings.warn(f"{message} To insist on {count}, give their levels.", FitWarning, 2)

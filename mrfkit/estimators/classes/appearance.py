@@ -138,7 +138,6 @@ class Study:
                 for image, raw in zip(images, survey.found[scene], strict=True)
             ]
 
-        survey.images()  # It refuses a survey without data.
         if not any(image.valid.any() for image in unframed(survey)):
             frames = dict.fromkeys(frames, [])  # noqa: RUF024
         evening = Evening.of(sample_of(unframed(survey), _SAMPLE // 2, 64))

@@ -59,8 +59,7 @@ class Fit:
         field = np.zeros_like(points.values) if field is None else field
         optima = Draws.of(points.listed(points.values - field), _FEW).optima(count)
         gamma = np.zeros(field.shape[-1], np.float32)
-        fits = [cls(points, mixture, field, gamma, pitch) for mixture in optima]
-        return min(fits, key=attrgetter("length")) if len(fits) > 1 else fits[0]
+        return best_of([cls(points, mixture, field, gamma, pitch) for mixture in optima])
 
     @cached_property
     def _assigned(self) -> tuple[Array, Array, Array]:
@@ -152,6 +151,11 @@ class Fit:
         """Fit the classes again."""
         draws = Draws.of(self.points.listed(self.even), n_draws)
         return replace(self, mixture=draws.fitted(self.mixture.means[None], rounds)[0])
+
+
+def best_of(fits: list[Fit]) -> Fit:
+    """Choose the fit with the shortest code. A lone one need not be measured."""
+    return min(fits, key=attrgetter("length")) if len(fits) > 1 else fits[0]
 
 
 @kernel

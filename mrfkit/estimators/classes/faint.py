@@ -1,6 +1,7 @@
 """Objects of one class that differ so much in brightness that a split would run between them."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -49,6 +50,7 @@ def _capped(fit: Fit, noise: float) -> list[tuple[float, Fit]]:
         means = np.bincount(labels.ravel(), logs.ravel()) / (np.bincount(labels.ravel()) + 1e-9)
         return code_length(points, logs, labels, means.astype(np.float32)[labels][..., None])
 
+    uncapped = cache(lambda: length(fit.labels))
     is_missed = fit.labels[is_plain] == np.abs(fit.mixture.means[:, -1] - ground).argmin()
     for cap in caps:
         in_valley, is_object = abs(plain / cap - 0.5) < 0.15, plain > 0.65 * cap
@@ -59,7 +61,7 @@ def _capped(fit: Fit, noise: float) -> list[tuple[float, Fit]]:
         capped = replace(points, values=(fit.field + fit.gain * even) * points.valid[..., None])
         mixture = Draws.of(points.listed(even), DRAWS // 4).optima(len(fit.mixture.means))[0]
         other = replace(fit, points=capped, mixture=mixture)
-        saving = length(fit.labels) - length(other.labels)
+        saving = uncapped() - length(other.labels)
         # Clutter fades into the ground. Flat objects above an empty valley need no more proof.
         missed, sizes = np.sum(is_object & is_missed), points.listed(abs(contrast)) / cap
         is_empty = np.sum(abs(sizes - 0.5) < 0.15) < _EMPTY * missed

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
-from operator import attrgetter
 
 import numpy as np
 
 from mrfkit.core.image import Image
 from mrfkit.core.threads import each
-from mrfkit.estimators.classes.drift import Fit
+from mrfkit.estimators.classes.drift import Fit, best_of
 from mrfkit.estimators.classes.faint import with_faint_objects
 from mrfkit.estimators.classes.mixture import DRAWS, Draws
 from mrfkit.estimators.classes.points import RARE, Limits, Points, ranges, widths
@@ -125,7 +124,7 @@ def _shortest(points: Points, count: int, drifts: bool) -> Fit:
         fits = _descent(plain, broad)
         if _is_shared(fits[-1], plain):
             plain, fits = fits[-1], fits[-1:]
-        fit = _best([*fits, *_descent(other, 2 * broad[-1:])])
+        fit = best_of([*fits, *_descent(other, 2 * broad[-1:])])
     if faint := with_faint_objects(plain, fit):
         points, plain, fit = faint.points, faint, faint
     if not pitches:
@@ -151,7 +150,7 @@ def _shortest(points: Points, count: int, drifts: bool) -> Fit:
     finer = chain.from_iterable(each(lambda task: task(), tasks))
     # A field can be told from the objects if the labels are sure, or it is broad and saves much.
     sure = [f for f in (fit, *finer) if f.mixture.separation > APART]
-    return _best([fit if fit.length < plain.length - _MUCH else plain, *sure])
+    return best_of([fit if fit.length < plain.length - _MUCH else plain, *sure])
 
 
 def _is_shared(fit: Fit, plain: Fit) -> bool:
@@ -168,10 +167,6 @@ def _is_shared(fit: Fit, plain: Fit) -> bool:
     )
     first, second = ((a - a.mean(axis=0)).ravel() for a in (first, second))
     return bool(first @ second > _AGREEMENT * np.linalg.norm(first) * np.linalg.norm(second))
-
-
-def _best(fits: list[Fit]) -> Fit:
-    return min(fits, key=attrgetter("length"))
 
 
 def _descent(fit: Fit, pitches: list[int]) -> list[Fit]:
