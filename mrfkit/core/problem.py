@@ -60,6 +60,8 @@ class Evidence:
         Where the first pixel lies, if this is a tile of a larger image.
     correlation : float, optional
         Between the noise of neighbours, if that has been measured.
+    blurred : Blurred, optional
+        Under a `psf`, the likelihood of the sharp scene. `scores` then hold only what else is known.
     """
 
     scores: Array
@@ -71,6 +73,7 @@ class Evidence:
     measure: Callable[[], Intensities] | None = field(default=None, repr=False)
     origin: tuple[int, ...] = ()
     correlation: float | None = None
+    blurred: Any = None
     #: Priors, each with what it has said of these very scores. A changed copy starts with none.
     contexts: list[tuple[Any, Array]] = field(default_factory=list, init=False, repr=False)
 
@@ -158,12 +161,15 @@ class Observation:
         For a solver that draws random numbers.
     fills : bool
         Whether pixels without data are wanted too.
+    blurred : Blurred, optional
+        Under a `psf`, the likelihood of the sharp scene.
     """
 
     image: Image
     approximation: Any
     seed: int = 0
     fills: bool = False
+    blurred: Any = None
 
     @property
     def likelihood(self) -> Any:

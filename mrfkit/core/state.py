@@ -22,11 +22,15 @@ class State:
     belief : ndarray of shape (planes, ...), optional
         For two classes one plane, 2p − 1. For more, the probability of each class. It may be a
         function that computes this; read it through `beliefs` or `probabilities`.
+    scene : callable, optional
+        Under a blur, it gives the mean values of all the pixels whose light reaches the frame, in
+        the units of the problem's `blurred`.
     """
 
     estimate: Array
     change: float = np.inf
     belief: Array | Callable[[], Array] | None = None
+    scene: Callable[[], Array] | None = None
 
     @classmethod
     def of(cls, belief: Array, active: Array, change: float = np.inf) -> State:

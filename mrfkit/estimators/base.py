@@ -8,11 +8,13 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from mrfkit.containers import Batch, Scene, Survey
 from mrfkit.containers.operation import settle_now
 from mrfkit.containers.scene import WHOLE
+from mrfkit.core.blur import Psf, checked_psf
 from mrfkit.core.component import Array, check_types
 from mrfkit.core.contracts import withdraw_stale_forms
 from mrfkit.core.image import Image
@@ -72,6 +74,7 @@ class FieldEstimator(ImageTransformer):
         stopping: StoppingRule | None = None,
         tuning: Tuning | None = None,
         *,
+        psf: ArrayLike | None = None,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
         fill_missing: bool = False,
@@ -84,6 +87,7 @@ class FieldEstimator(ImageTransformer):
         self.solver = solver
         self.stopping = stopping
         self.tuning = tuning
+        self.psf = psf
         self.axes = axes
         self.spacing = spacing
         self.fill_missing = fill_missing
@@ -130,7 +134,8 @@ class FieldEstimator(ImageTransformer):
 
         If no part but the likelihood is changed, `fit` may still prefer another prior for its data.
         """
-        parts = self._defaults.compose(self._given)
+        is_blurred = self.psf is not None and checked_psf(self.psf) is not None
+        parts = self._defaults.compose(self._given, is_blurred)
         check_types(self)
         return parts
 
@@ -182,7 +187,9 @@ class FieldEstimator(ImageTransformer):
         parts = self.components()
         truths = [] if clean is None else self._examples(batch, clean).scenes
         examples = Survey.of(truths).images("clean") if truths else None
+        psf = Psf.of(self.psf, batch.axes, batch.layout[1])
         self.__dict__.pop("history_", None)
+        self.psf_ = psf
         self._remember(batch)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         with threads(self.n_jobs):
@@ -252,7 +259,7 @@ class FieldEstimator(ImageTransformer):
         return {
             "solver": self.solver_,
             "plan": self.plan_,
-            "halo": self.solver_.halo(self.prior_, self.ndim_),
+            "halo": self.solver_.halo(self.prior_, self.ndim_) + (2 * self.psf_.reach if self.psf_ else 0),
             "fills": self.fill_missing,
             "verbose": bool(self.verbose),
         }

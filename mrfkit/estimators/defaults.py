@@ -14,9 +14,10 @@ from mrfkit.criteria.residuals import Residuals, doubt
 from mrfkit.criteria.stopping import Never
 from mrfkit.likelihoods import Clusters, Gaussian, Sensor
 from mrfkit.likelihoods.base import DataTerm
-from mrfkit.priors import NSHP, Experts, Pairwise, Potts, Prior, Shapes
+from mrfkit.priors import NSHP, Experts, Outlines, Pairwise, Potts, Prior, Shapes
 from mrfkit.solvers import (
     ICE,
+    DampedICE,
     Gibbs,
     HalfQuadratic,
     OverlappingWindows,
@@ -75,10 +76,10 @@ class Defaults:
     recipes: Callable[[Prior | None], list[Parts]]
     adjustable: Prior | None = None
 
-    def compose(self, given: dict[str, Any]) -> Parts:
+    def compose(self, given: dict[str, Any], is_blurred: bool = False) -> Parts:
         """Validate copies of the given components, and choose the others to suit them."""
         copies = {name: _checked(name, part) for name, part in given.items() if part is not None}
-        recipe = self._recipe(copies)
+        recipe = self._recipe(copies, is_blurred)
         parts = replace(recipe, **copies)
         if parts.prior.models != self.models:
             raise ValueError(
@@ -91,7 +92,7 @@ class Defaults:
                 f"{type(parts.likelihood).__name__} describes {parts.likelihood.describes[0]}, not "
                 f"{self.models}: Segmenter is for labels, and Restorer for grey levels."
             )
-        parts.solver.require(parts.prior)
+        parts.solver.require(parts.prior, is_blurred)
         stopping = parts.stopping.for_solver(parts.solver)
         custom = {
             name for name in KINDS if not is_same(getattr(parts, name), getattr(recipe, name))
@@ -99,7 +100,8 @@ class Defaults:
         if is_usual(stopping, parts.solver):
             custom.discard("stopping")
             stopping = Never() if parts.solver.tolerance is None else stopping
-        is_open = not (copies.keys() & {"prior", "solver"} or custom & {"stopping", "tuning"})
+        is_chosen = copies.keys() & {"prior", "solver"} or custom & {"stopping", "tuning"}
+        is_open = not (is_chosen or is_blurred)
         return replace(parts, stopping=stopping, custom=frozenset(custom), is_open=is_open)
 
     def owner(self, name: str, parameter: str, given: dict[str, Any]) -> Any:
@@ -110,8 +112,10 @@ class Defaults:
         choices = [getattr(parts, name) for parts in (self._recipe(known), *self.recipes(None))]
         return clone(next((c for c in choices if parameter in c.get_params()), choices[0]))
 
-    def _recipe(self, given: dict[str, Any]) -> Parts:
+    def _recipe(self, given: dict[str, Any], is_blurred: bool = False) -> Parts:
         recipes = self.recipes(given.get("prior"))
+        if is_blurred:
+            recipes.sort(key=lambda parts: not parts.solver.serves_blur)
         for recipe in recipes:
             prior, solver = given.get("prior", recipe.prior), given.get("solver", recipe.solver)
             if solver.serves(recipe.prior) and recipe.solver.serves(prior):
@@ -159,6 +163,7 @@ def _for_labels(prior: Prior | None) -> list[Parts]:
     return [
         Parts(Potts(order=None), Clusters(), ice),
         Parts(Shapes(), Clusters(), OverlappingWindows()),
+        Parts(Outlines(), Clusters(), DampedICE()),
     ]
 
 

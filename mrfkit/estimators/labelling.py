@@ -16,6 +16,8 @@ from mrfkit.core.state import State
 from mrfkit.criteria.risk import temperature
 from mrfkit.estimators.application import Application, Settings
 from mrfkit.likelihoods.base import DataTerm
+from mrfkit.likelihoods.blur.blurred import Camera
+from mrfkit.likelihoods.blur.classes import BlurredClasses
 from mrfkit.likelihoods.evidence import evidence_of
 from mrfkit.solvers.loop import run
 
@@ -29,6 +31,7 @@ class Classes:
     likelihood: DataTerm
     exempt: Any
     seed: int
+    camera: Camera | None = None
 
     def indices(self, labels: Image | Array, name: str) -> Array:
         """Find the class of each label in an argument of this name, keeping −1."""
@@ -36,6 +39,9 @@ class Classes:
 
     def evidence(self, image: Image) -> Evidence:
         evidence = evidence_of(image, self.likelihood, self.levels, self.seed)
+        if self.camera:
+            blurred = BlurredClasses(image, self.camera, self.levels)
+            evidence = replace(evidence, scores=np.zeros_like(evidence.scores), blurred=blurred)
         if self.exempt is not None:
             evidence = evidence.exempting(
                 class_indices(np.ravel(self.exempt), self.labels, "exempt")

@@ -17,6 +17,7 @@ from mrfkit.estimators.gaps import Bands, Restoration
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.approximations.kinds import approximate, observe
+from mrfkit.likelihoods.blur.blurred import Blurred, Camera
 
 
 class Restorer(FieldEstimator):
@@ -108,6 +109,7 @@ class Restorer(FieldEstimator):
         self.bands_ = bands.related_as_in(sample)
         self.likelihood_ = likelihood.fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
+        self.camera_ = self.psf_ and Camera.of(self.psf_, self.approximation_, sample)
         return Prepared(survey, sample)
 
     def _fit_prior(
@@ -119,7 +121,7 @@ class Restorer(FieldEstimator):
     @property
     def _pose(self) -> partial[Observation]:
         noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
-        return partial(_posed, self.bands_, approximation=noise, seed=seed, fills=fills)
+        return partial(_posed, self.bands_, self.camera_, approximation=noise, seed=seed, fills=fills)
 
     def _application(self) -> Application:
         least = self.likelihood_.least
@@ -131,5 +133,6 @@ class Restorer(FieldEstimator):
         )
 
 
-def _posed(bands: Bands, image: Image, **options: Any) -> Observation:
-    return observe(bands.completed(image), **options)
+def _posed(bands: Bands, camera: Camera | None, image: Image, **options: Any) -> Observation:
+    problem = observe(bands.completed(image), **options)
+    return replace(problem, blurred=camera and Blurred(problem.image, camera))

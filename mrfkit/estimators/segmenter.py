@@ -29,6 +29,7 @@ from mrfkit.estimators.classes.em import (
     refine_levels,
     with_unused,
 )
+from mrfkit.estimators.classes.sharp import fit_sharp_classes
 from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.estimators.labelling import Classes, Labelling, Posterior
@@ -130,6 +131,7 @@ class Segmenter(FieldEstimator):
         levels: ArrayLike | None = None,
         shading: bool = True,
         exempt: Sequence[Any] | None = None,
+        psf: ArrayLike | None = None,
         axes: str | None = None,
         spacing: Sequence[float] | None = None,
         fill_missing: bool = False,
@@ -143,6 +145,7 @@ class Segmenter(FieldEstimator):
             solver,
             stopping,
             tuning,
+            psf=psf,
             axes=axes,
             spacing=spacing,
             fill_missing=fill_missing,
@@ -280,7 +283,7 @@ class Segmenter(FieldEstimator):
 
     def _fit_likelihood(self, likelihood: Any, survey: Survey, batch: Batch, y: Any) -> Prepared:
         count = checked_count(self.n_classes, self.levels)
-        self.appearance_, self.n_fitted_ = Appearance(count), 0
+        self.appearance_, self.n_fitted_, self.camera_ = Appearance(count), 0, None
         if isinstance(likelihood, Discriminative):
             sample = self._sample(survey.images())
             self._learn_classes(likelihood, sample, batch, y)
@@ -289,7 +292,7 @@ class Segmenter(FieldEstimator):
         images, corrections, moves = survey.images(), {}, np.zeros(count, bool)
         if levels is None:
             drifts = bool(self.shading and likelihood.is_additive)
-            study = Study.of(survey, count, drifts, is_free=is_same(likelihood, JUDGE))
+            study = Study.of(survey, count, drifts, is_same(likelihood, JUDGE), bool(self.psf_))
             survey, images, self.appearance_ = study.survey, study.images, study.appearance
             corrections = dict(study.corrections)
         # Many small tiles represent an image best.
@@ -299,8 +302,13 @@ class Segmenter(FieldEstimator):
             levels, used = with_unused(study.levels, count, small, is_bright)
             moves[used] = ~study.is_fixed
             warn_of_unused(used, count)
+        given = likelihood
         if moves.any() or likelihood.unset():
             likelihood, levels = fit_classes(small, likelihood, levels, moves)
+        if self.psf_:
+            some = self._sample(images)
+            sharp = fit_sharp_classes(some, self.psf_, given, likelihood, levels, moves)
+            self.camera_, likelihood, levels = sharp.camera, sharp.camera.noise.likelihood, sharp.levels
         self.classes_: Array = np.arange(count, dtype=np.int32)
         self.likelihood_, self.n_fitted_ = likelihood, int(moves.sum())
         self._keep_levels(levels)
@@ -361,7 +369,7 @@ class Segmenter(FieldEstimator):
     @property
     def _classes(self) -> Classes:
         levels = self.appearance_.evened(self.levels_.reshape(len(self.levels_), -1))
-        return Classes(self.classes_, levels, self.likelihood_, self.exempt, self.seed_)
+        return Classes(self.classes_, levels, self.likelihood_, self.exempt, self.seed_, self.camera_)
 
     def _application(self) -> Labelling:
         labels, appearance, fields = self.classes_, self.appearance_, self._shared_fields()

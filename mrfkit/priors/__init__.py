@@ -5,6 +5,7 @@ from mrfkit.priors.base import Prior
 from mrfkit.priors.experts.prior import Experts
 from mrfkit.priors.flexible import FlexibleIsing
 from mrfkit.priors.nshp import NSHP
+from mrfkit.priors.outlines import Outlines
 from mrfkit.priors.pairwise import Pairwise
 from mrfkit.priors.potts import Ising, Potts
 from mrfkit.priors.shapes.prior import Shapes
@@ -15,6 +16,7 @@ __all__ = [
     "Experts",
     "FlexibleIsing",
     "Ising",
+    "Outlines",
     "Pairwise",
     "Potts",
     "Prior",

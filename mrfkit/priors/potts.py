@@ -92,21 +92,24 @@ class Potts(Prior):
     def _neighbourhood(self, spacing: tuple[float, ...]) -> Couplings:
         if self.beta is None:
             raise ValueError("beta is unset: give it, or use the prior_ of a fitted Segmenter.")
-        beta = np.asarray(self.beta, dtype=float)
         costs, bias = (
             None if a is None else np.asarray(a, dtype=float)
             for a in (self.compatibility, self.bias)
         )
+        pairs = self._pairs(np.asarray(self.beta, dtype=float), spacing)
+        return replace(pairs, costs=costs, bias=bias)
+
+    def _pairs(self, beta: Array, spacing: tuple[float, ...]) -> Couplings:
         if self.stencil is None:
             offsets, orders = neighbours(self.order or 2, len(spacing))
             weights = np.broadcast_to(beta, self.order or 2)[orders - 1]
-            return Couplings(offsets, weights * closeness(offsets, spacing), None, costs, bias)
+            return Couplings(offsets, weights * closeness(offsets, spacing))
         stencil = np.array(self.stencil, dtype=float)
         if stencil.ndim != len(spacing):
             raise ValueError(f"stencil has {stencil.ndim} dimensions, the image {len(spacing)}.")
         stencil.flat[stencil.size // 2] = 0
         offsets = np.argwhere(stencil) - np.array(stencil.shape) // 2
-        return Couplings(offsets, beta * stencil[stencil > 0], None, costs, bias)
+        return Couplings(offsets, beta * stencil[stencil > 0])
 
     def couplings(self, evidence: Evidence) -> Couplings:
         """Give the neighbours of a pixel, and the cost of disagreeing with each."""

@@ -5,6 +5,7 @@ from mrfkit.core.state import State
 from mrfkit.solvers.annealing import Annealing
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.conditionals import mean_field
+from mrfkit.solvers.damped import DampedICE
 from mrfkit.solvers.gibbs import Gibbs
 from mrfkit.solvers.graphcut import GraphCut
 from mrfkit.solvers.halfquadratic import HalfQuadratic
@@ -20,6 +21,7 @@ __all__ = [
     "ICM",
     "Annealing",
     "CoarseToFine",
+    "DampedICE",
     "Evidence",
     "Gibbs",
     "GraphCut",

@@ -24,6 +24,8 @@ class Solver(Component, ABC):
         by itself has none.
     is_overconfident : bool
         Whether its probabilities want calibrating.
+    serves_blur : bool
+        Whether it takes the problem's `blurred` into account. If not, it is refused under a `psf`.
 
     Examples
     --------
@@ -39,6 +41,7 @@ class Solver(Component, ABC):
     needs: ClassVar[tuple[str, ...]] = ()
     tolerance: ClassVar[float | None] = 1e-4
     is_overconfident: ClassVar[bool] = False
+    serves_blur: ClassVar[bool] = False
 
     @abstractmethod
     def iterate(self, prior: Any, problem: Any, start: State | None = None) -> Iterator[State]:
@@ -67,8 +70,14 @@ class Solver(Component, ABC):
     def _lacking(self, prior: Prior) -> list[str]:
         return [name for name in self.needs if getattr(prior, name, None) is None]
 
-    def require(self, prior: Prior) -> None:
-        """Refuse a prior that this solver cannot serve, naming the solvers that can."""
+    def require(self, prior: Prior, is_blurred: bool = False) -> None:
+        """Refuse a prior or a blur that this solver cannot serve, naming the solvers that can."""
+        if is_blurred and not self.serves_blur:
+            others = [type(s).__name__ for s in built_in() if s.serves_blur and s.serves(prior)]
+            raise ValueError(
+                f"The solver {type(self).__name__} cannot serve a psf. Solvers that can, with the "
+                f"prior {type(prior).__name__}: {', '.join(others) or 'none'}."
+            )
         if not self.serves(prior):
             lacking = ", ".join(self._lacking(prior))
             others = [type(other).__name__ for other in built_in() if other.serves(prior)]

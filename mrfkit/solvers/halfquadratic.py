@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from mrfkit.core.state import State
 from mrfkit.likelihoods.approximations.stabiliser import FAR, Stabiliser
 from mrfkit.priors.protocols import ColouredDenoiser, Denoiser
 from mrfkit.solvers.base import Solver
+from mrfkit.solvers.deblurring import Deblurring
 from mrfkit.solvers.pyramid import binned, block_of, with_means_of
 
 # Whether each round is a draft.
@@ -43,6 +45,7 @@ class HalfQuadratic(Solver):
 
     needs = methods_of(Denoiser)
     tolerance = None
+    serves_blur = True
     coarser_: list[Any] = []  # noqa: RUF012
 
     def fit(self, prior: Denoiser, problem: Observation) -> Self:
@@ -68,7 +71,10 @@ class HalfQuadratic(Solver):
         self, prior: Denoiser, problem: Observation, start: State | None = None
     ) -> Iterator[State]:
         yield State(problem.image.values)
-        if problem.image.valid.any():
+        if problem.image.valid.any() and problem.blurred:
+            noise, denoise = problem.gaussian.stabiliser.exact(), partial(self._denoised, prior)
+            yield from Deblurring(problem.blurred, noise, denoise).rounds(self.contrast_)
+        elif problem.image.valid.any():
             yield from self._rounds(prior, problem, self.coarser_)
 
     def _rounds(self, prior: Denoiser, problem: Observation, coarser: list[Any]) -> Iterator[State]:

@@ -10,7 +10,7 @@ from mrfkit.core.component import Array
 from mrfkit.core.image import Image
 from mrfkit.core.sampling import sample_of
 from mrfkit.estimators.classes.edges import Edges
-from mrfkit.estimators.classes.evening import Evening
+from mrfkit.estimators.classes.evening import Evening, Unevening
 from mrfkit.estimators.classes.frames import frames_of, without
 from mrfkit.estimators.classes.mixture import by_brightness
 from mrfkit.estimators.classes.pins import informed
@@ -38,7 +38,7 @@ class Shown:
 class Corrections:
     """Steps that are each taken on the result of the last."""
 
-    steps: Sequence[Evening | Shading | Edges | None]
+    steps: Sequence[Evening | Unevening | Shading | Edges | None]
 
     def __call__(self, image: Image) -> Image:
         for step in filter(None, self.steps):
@@ -56,6 +56,8 @@ class Appearance:
         Whether each image's shading is sought.
     reference : ndarray
         The evened levels to which a shaded image is brought.
+    is_linear : bool
+        Whether an image is evened only to be unshaded, and is then in its own units again.
     """
 
     n_classes: int
@@ -63,16 +65,17 @@ class Appearance:
     evening: Evening | None = None
     reference: Array | None = None
     edges: Edges | None = None
+    is_linear: bool = False
 
     @property
     def halo(self) -> int:
         return self.edges.halo if self.edges else 0
 
     def evened(self, values: Array) -> Array:
-        return self.evening.forward(values) if self.evening else values
+        return self.evening.forward(values) if self.evening and not self.is_linear else values
 
     def plain(self, values: Array) -> Array:
-        return self.evening.backward(values) if self.evening else values
+        return self.evening.backward(values) if self.evening and not self.is_linear else values
 
     def classes_of(self, overview: Image, shape: tuple[int, ...]) -> Shown | None:
         """Find the classes of an image of this shape, unless it has no data."""
@@ -85,7 +88,10 @@ class Appearance:
         shading = classes.shading if classes else None
         if classes and shading and self.reference is not None:
             shading = shading.matched(classes.levels, self.reference)
-        return Corrections([self.evening, shading, self.edges])
+        if not (self.is_linear and self.evening):
+            return Corrections([self.evening, shading, self.edges])
+        steps = [self.evening, shading, Unevening(self.evening)] if shading else []
+        return Corrections([*steps, self.edges])
 
     def find_correction(self, overview: Image, shape: tuple[int, ...]) -> Corrections:
         return self.correction(self.classes_of(overview, shape))
@@ -127,8 +133,13 @@ class Study:
     is_fixed: Array
 
     @classmethod
-    def of(cls, survey: Survey, n_classes: int, drifts: bool, is_free: bool) -> Study:
-        """Study a survey. Unless the noise `is_free`, its images are changed only by shading."""
+    def of(
+        cls, survey: Survey, n_classes: int, drifts: bool, is_free: bool, is_blurred: bool
+    ) -> Study:
+        """Study a survey. Unless the noise `is_free`, its images are changed only by shading.
+
+        A blur is linear in the light, so an image that `is_blurred` stays in its own units too.
+        """
         frames = survey.from_overviews(lambda overview, _: frames_of(overview))
 
         def unframed(corrected: Survey) -> list[Image]:
@@ -161,13 +172,14 @@ class Study:
             frame = model.evened(np.array(next(filter(None, frames.values()))[:1], float))
             order = by_brightness(levels := np.vstack([levels, frame]))
             levels, is_fixed = levels[order], np.r_[is_fixed, True][order]
+        if model.reference is None:
+            model = replace(model, reference=found[0].levels)
+        if model.evening and (is_blurred or not is_free):
+            levels, model, evening = model.plain(levels), replace(model, is_linear=True), None
+            corrected = survey.mapped({s: model.correction(seen.get(s)) for s in survey.found})
         if is_free:
             edges = Edges.of(sample_of(unframed(corrected), _SAMPLE), levels, evening)
             corrected = corrected.mapped(dict.fromkeys(survey.found, Corrections([edges])))
             model = replace(model, edges=edges)
-        elif model.evening:
-            levels, corrected, model = model.plain(levels), survey, Appearance(n_classes)
         corrections = {scene: model.correction(seen.get(scene)) for scene in survey.found}
-        if model.reference is None:
-            model = replace(model, reference=found[0].levels)
         return cls(model, corrections, corrected, unframed(corrected), levels, is_fixed)

@@ -42,3 +42,14 @@ class Evening:
 
     def apply(self, image: Image) -> Image:
         return replace(image, values=self.forward(image.values))
+
+
+@dataclass(frozen=True)
+class Unevening:
+    """The way back from an `Evening`."""
+
+    evening: Evening
+
+    def apply(self, image: Image) -> Image:
+        values = self.evening.backward(image.values.reshape(-1, image.n_channels))
+        return replace(image, values=values.reshape(image.values.shape).astype(image.values.dtype))

@@ -74,9 +74,15 @@ class Approximation:
 
     def additive(self, image: Image) -> Additive:
         """Restate the observations as the true image plus noise."""
+        return Additive(*self.linear(image.values, blurred(image)))
+
+    def linear(self, y: Array, pilot: Array) -> tuple[Array, Array | float]:
+        """Restate observations as the truth plus Gaussian noise near a pilot. Give its variance."""
+        if self.is_exact:
+            return y, self.likelihood.noise_variance(lambda: pilot)
         if self.response is None:
-            return Additive(*scoring.scored(self.likelihood, image.values, blurred(image)))
-        return Additive(*self.response.linearised(image.values, blurred(image)))
+            return scoring.scored(self.likelihood, y, pilot)
+        return self.response.linearised(y, pilot)
 
     def gaussian(self, image: Image) -> Gaussianised:
         """Restate the observations with Gaussian noise, given no estimate."""
@@ -92,6 +98,12 @@ class Approximation:
 class _OfDensity(Approximation):
     def additive(self, image: Image) -> Additive:
         return Additive(image.values, 0.0, self.likelihood)
+
+    def linear(self, y: Array, pilot: Array) -> tuple[Array, Array | float]:
+        if not self.gains_from_scoring:
+            return super().linear(y, pilot)
+        values, noise, _ = self.around(y, pilot)
+        return values, noise.deviations[0, 0] ** 2
 
     def around(self, y: Array, estimate: Array) -> Gaussianised:
         return Gaussianised(*scoring.gaussianised_additive(self.likelihood, y, estimate), estimate)

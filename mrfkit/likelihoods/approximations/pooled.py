@@ -66,6 +66,9 @@ class Pooled(Approximation, ABC):
         pilot = np.maximum(blurred(image), 0.1 * self.mean)
         return Additive(image.values, self.variance(pilot.astype(float)))
 
+    def linear(self, y: Array, pilot: Array) -> tuple[Array, Array]:
+        return y, self.stabiliser.deviations_at(pilot) ** 2
+
     def gaussian(self, image: Image) -> Gaussianised:
         return Gaussianised(image.values, self.stabiliser, smooth_fill(image))
 

@@ -1,9 +1,10 @@
 """Transforms after which noise has unit variance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import DTypeLike
 
 from mrfkit.core.component import Array
@@ -65,11 +66,21 @@ class Stabiliser:
             centres[:, None] + [-deviation, deviation], np.full((len(centres), 2), deviation)
         )
 
+    def exact(self) -> Stabiliser:
+        """Give the same transform for true values, which are neither noisy nor clipped."""
+        return replace(self, inverse=None, is_biased=False, limits=(-np.inf, np.inf))
+
     def deviation_at(self, levels: Array) -> float:
         """Give the noise's deviation at a value in each channel, as a mean over the channels."""
-        rows = np.minimum(np.arange(len(levels)), len(self.knots) - 1)
-        curves = zip(levels, self.knots[rows], self.deviations[rows], strict=True)
-        return float(np.mean([np.interp(*channel) for channel in curves]))
+        return float(self.deviations_at(levels).mean())
+
+    def deviations_at(self, values: Array) -> Array:
+        """Give the noise's deviation at true values with channels last."""
+        rows = np.minimum(np.arange(values.shape[-1]), len(self.knots) - 1)
+        if not np.ptp(self.deviations, axis=1).any():
+            return np.broadcast_to(self.deviations[rows, 0], values.shape)
+        curves = zip(np.moveaxis(values, -1, 0), self.knots[rows], self.deviations[rows], strict=True)
+        return np.stack([np.interp(*channel) for channel in curves], axis=-1)
 
     def _table(self, channel: int) -> tuple[Array, Array]:
         row = min(channel, len(self.knots) - 1)
@@ -91,26 +102,26 @@ class Stabiliser:
     def backward(self, channels: Array, dtype: DTypeLike) -> Array:
         """Find the true values at which the transform has these means."""
         result = np.empty((*channels.shape[1:], len(channels)), dtype)
-        nodes, weights = np.polynomial.hermite_e.hermegauss(41)
         for c, channel in enumerate(channels):
-            target = result.reshape(-1, len(channels))[:, c]
+            source, target = channel.reshape(-1), result.reshape(-1, len(channels))[:, c]
             if self.inverse is not None:
-                _map(np.maximum(channel.reshape(-1), self.inverse[0][0]), target, *self.inverse)
+                _map(np.maximum(source, self.inverse[0][0]), target, *self.inverse)
                 continue
             knots, table = self._table(c)
-            draws = np.clip(knots[:, None] + self.deviations[c, :, None] * nodes, *self.limits)
-            if self.limits[0] == -np.inf:
-                # Low counts are skewed: they never fall below the least value, yet keep their mean.
-                above = np.maximum(draws - knots[0], 0)
-                draws = (
-                    knots[0]
-                    + above
-                    * ((knots - knots[0]) * weights.sum() / (above @ weights + 1e-300))[:, None]
-                )
-            _map(draws.reshape(-1), draws.reshape(-1), knots, table)
-            means = draws @ weights / weights.sum() if self.is_biased else table
-            _map(channel.reshape(-1), target, means, knots)
+            _map(source, target, self._means(c) if self.is_biased else table, knots)
         return np.clip(result, *self.limits, out=result)
+
+    def _means(self, channel: int) -> Array:
+        """Give the transform's mean under Gaussian noise, at each knot."""
+        (knots, table), (nodes, weights) = self._table(channel), hermegauss(41)
+        draws = np.clip(knots[:, None] + self.deviations[channel, :, None] * nodes, *self.limits)
+        if self.limits[0] == -np.inf:
+            # Low counts are skewed: they never fall below the least value, yet keep their mean.
+            above = np.maximum(draws - knots[0], 0)
+            gains = (knots - knots[0]) * weights.sum() / (above @ weights + 1e-300)
+            draws = knots[0] + above * gains[:, None]
+        _map(draws.reshape(-1), draws.reshape(-1), knots, table)
+        return np.asarray(draws @ weights / weights.sum())
 
 
 def _map(source: Array, target: Array, old: Array, new: Array, limit: float = np.inf) -> None:

@@ -12,6 +12,7 @@ from mrfkit.core.statistics import principal_axes
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.priors.experts.networks import Network
 from mrfkit.priors.experts.planes import Plan, restore_planes
+from mrfkit.priors.experts.steps import STRIDE
 from mrfkit.priors.experts.volumes import Slices
 
 
@@ -58,7 +59,7 @@ class Components:
             restore = partial(restore_planes, [Plan.of(networks[0], shape, lags[c])], stride=stride)
             # That is a plan for planes across the first axis, if those are mere signals.
             is_cut = min(stacks.shape[1:]) > 1 or slices.axis == 0
-            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c])
+            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c], stride > STRIDE)
         _mix(channels, self.basis * deviations)
         return channels
 

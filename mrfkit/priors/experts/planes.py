@@ -16,6 +16,8 @@ from mrfkit.priors.experts.steps import Weights, descend, hints_from
 
 # A tile's arrays stay in the cache, and what lies beyond its halo has next to no influence.
 _TILE, _HALO = 256, 20
+# So many cliques make a task that is worth its calls.
+_CLIQUES = 2**12
 # So many lags span any clique.
 _WIDEST = 71
 #: Coloured noise is measured with caution. This much more is best for simulated cameras.
@@ -50,20 +52,23 @@ def restore_planes(
     """Restore a stack of planes (n, height, width), by a plan for each or one for all."""
     result = np.empty_like(planes)
 
-    def restore(task: tuple[int, Window]) -> None:
-        n, tile = task
+    def restore(task: tuple[slice, Window]) -> None:
+        some, tile = task
         outer, inside = with_halo(tile, _HALO)
-        y = planes[n][outer][None]
-        if y.min() == y.max():  # A blank background stays as it is.
-            result[n][tile] = y.flat[0]
+        y, target = planes[some, *outer], result[some, *tile]
+        # A blank background stays as it is.
+        is_varied = y.min(axis=(1, 2)) < y.max(axis=(1, 2))
+        target[~is_varied] = y[~is_varied, :1, :1]
+        if not len(y := y[is_varied]):
             return
-        plan, centre = plans[n % len(plans)], np.median(y[0, ::8, ::8])
+        plan = plans[some.start % len(plans)]
+        centres = np.median(y[:, ::8, ::8], axis=(1, 2), keepdims=True)
         hints = None
         if guide is not None:
-            hints = hints_from(np.ascontiguousarray(guide[outer][None]), stride)
-        y = np.ascontiguousarray((y - centre) / plan.unit)
+            hints = hints_from(guide[outer][None].repeat(len(y), axis=0), stride)
+        y = np.ascontiguousarray((y - centres) / plan.unit)
         x = descend(plan.weights, y, plan.sensitivities, None, hints, stride)
-        result[n][tile] = x[0][inside] * plan.unit + centre
+        target[is_varied] = x[:, *inside] * plan.unit + centres
 
     count, height, width = planes.shape
     rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
@@ -72,6 +77,8 @@ def restore_planes(
         rows = 2
     # Tiles start on multiples of the stride, so that all share one grid of cliques.
     tiling = Tiling.even((height, width), (rows, columns), stride)
+    # Small planes that share a plan go together, or calls would take longer than the work.
+    size = max(_CLIQUES * stride**2 // (height * width), 1) if len(plans) == 1 else 1
     with single_blas:
-        each(restore, product(range(count), tiling))
+        each(restore, product((slice(n, n + size) for n in range(0, count, size)), tiling))
     return result

@@ -21,6 +21,8 @@ from mrfkit.core.component import Array
 from mrfkit.core.kernels import half_tanh, kernel
 
 SIDE, STRIDE = 8, 2
+#: Twice the stride takes a quarter of the time.
+DRAFT_STRIDE = 2 * STRIDE
 WIDTH = SIDE * SIDE
 SHARE = np.float32(STRIDE**2 / WIDTH)
 KNEE, TAIL, SHARPNESS = np.float32(3), np.float32(1 / 12), np.float32(4)
@@ -92,10 +94,7 @@ def descend(
     hints: Array | None = None,
     stride: int = STRIDE,
 ) -> Array:
-    """Restore planes (n, height, width). A `tape` collects what `gradient` needs.
-
-    Twice the usual `stride` takes a quarter of the time, and is good enough for a first estimate.
-    """
+    """Restore planes (n, height, width). A `tape` collects what `gradient` needs."""
     x, state = y, None
     for (A, W, U, V, B, *G), (c, b), mu, dilation, sensitivity in zip(
         *weights.learned, weights.dilations, sensitivities, strict=True
@@ -125,17 +124,18 @@ def gradient(
     sensitivities: Array,
     tape: list[tuple[Array, ...]],
     slope: Array,
+    stride: int = STRIDE,
 ) -> list[Array]:
-    """Carry the `slope` of a loss in the result of `descend` back to the learned weights."""
+    """Carry the `slope` of a loss in the result of `descend` back to the learned weights, and y."""
     matrices, vectors, step_sizes = (np.zeros_like(part) for part in weights.learned)
-    d_state = np.zeros_like(tape[0][4])
+    d_state, d_y = np.zeros_like(tape[0][4]), np.zeros_like(y)
     for t in reversed(range(len(tape))):
         (A, W, U, V, B), (x, cliques, responses, strengths, state, gates, pushes) = (
             weights.matrices[t],
             tape[t],
         )
-        rows, columns = places(y.shape, weights.dilations[t])
-        d_cliques = _cut(-SHARE * slope, rows, columns)
+        rows, columns = places(y.shape, weights.dilations[t], stride)
+        d_cliques = _cut(-(stride**2 / WIDTH) * slope, rows, columns)
         d_responses = d_cliques @ B.T
         d_gates = _unpush(d_responses, gates, responses, sensitivities[t], vectors[t, 1])
         d_state += d_gates @ V.T
@@ -143,11 +143,12 @@ def gradient(
         _add_strengths(d_responses, d_state @ W.T, responses, sensitivities[t])
         matrices[t, 0], matrices[t, 1] = cliques.T @ d_responses, strengths.T @ d_state
         matrices[t, 3], matrices[t, 4] = state.T @ d_gates, pushes.T @ d_cliques
+        slope = _spread(slope.copy(), d_responses @ A.T, rows, columns)
         if t:
             matrices[t, 2], d_state = tape[t - 1][4].T @ d_state, d_state @ U.T
-            slope = _spread(slope.copy(), d_responses @ A.T, rows, columns)
+            d_y += weights.step_sizes[t] * slope
             step_sizes[t], slope = np.sum(slope * (y - x)), (1 - weights.step_sizes[t]) * slope
-    return [matrices, vectors, step_sizes]
+    return [matrices, vectors, step_sizes, d_y + slope]
 
 
 @kernel

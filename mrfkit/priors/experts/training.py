@@ -1,7 +1,8 @@
 """Adapting a field of experts through its own steps, to clean images with simulated noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from mrfkit.core.threads import each
 from mrfkit.priors.experts.steps import Weights, descend, gradient
 
 _CROP, _CROPS, _TASKS = 64, 3, 2
+#: From weights and a seed to a loss and its gradient.
+Judge = Callable[[Weights, tuple[int, ...]], tuple[float, list[Array]]]
 
 
 def _centred(weights: Weights) -> Weights:
@@ -21,7 +24,7 @@ def _centred(weights: Weights) -> Weights:
 
 
 def _slope(
-    weights: Weights, planes: Sequence[Array], sigmas: tuple[float, float], seed: tuple[int, ...]
+    planes: Sequence[Array], sigmas: tuple[float, float], weights: Weights, seed: tuple[int, ...]
 ) -> tuple[float, list[Array]]:
     """Return the mean log squared error on a few noisy crops, and its gradient."""
     rng, crops = np.random.default_rng(seed), []
@@ -40,7 +43,7 @@ def _slope(
     # Flat crops can be restored almost perfectly, and must not outweigh the rest.
     squared = np.square(errors).mean(axis=(1, 2), keepdims=True) + np.float32(0.1)
     slope = 2 * errors / squared / errors.size
-    return float(np.log(squared).mean()), gradient(weights, y, sensitivities, tape, slope)
+    return float(np.log(squared).mean()), gradient(weights, y, sensitivities, tape, slope)[:-1]
 
 
 def orthogonalised(matrices: Any) -> Any:
@@ -60,7 +63,14 @@ def train(
     rate: float,
     seed: int = 0,
 ) -> Iterator[tuple[float, Weights]]:
-    """Yield the loss and the weights after each step, for white noise within the range `sigmas`.
+    """Yield the loss and the weights after each step, for white noise within the range `sigmas`."""
+    return optimised(weights, partial(_slope, planes, sigmas), n_steps, rate, seed)
+
+
+def optimised(
+    weights: Weights, judge: Judge, n_steps: int, rate: float, seed: int = 0
+) -> Iterator[tuple[float, Weights]]:
+    """Yield the loss and the weights after each step.
 
     Matrices follow their orthogonalised momentum (Muon) and the rest its sign-like Adam step.
     """
@@ -72,13 +82,8 @@ def train(
     )
     momenta, powers = ([np.zeros_like(part) for part in weights.learned] for _ in range(2))
     for step in range(n_steps):
-        losses, slopes = zip(
-            *each(
-                lambda key: _slope(weights, planes, sigmas, key),
-                [(seed, step, task) for task in range(_TASKS)],
-            ),
-            strict=True,
-        )
+        keys = [(seed, step, task) for task in range(_TASKS)]
+        losses, slopes = zip(*each(partial(judge, weights), keys), strict=True)
         size = rate * min((step + 1) / 30, 1 - step / n_steps)
         for part, momentum, power, *shares in zip(
             weights.learned, momenta, powers, *slopes, strict=True

@@ -59,7 +59,7 @@ class Slices:
             return cls(axis, _lag_of(across[0], within))
         return cls(axis, 1 / _lag_of(within[0], across))
 
-    def restore(self, restore: Restore, volume: Array) -> Array:
+    def restore(self, restore: Restore, volume: Array, is_draft: bool) -> Array:
         """Restore a volume under noise of unit variance, which may be correlated within slices."""
         volume = np.moveaxis(volume, self.axis, 0)
         depth = int(np.clip(round(_SLAB / self.thickness), 1, min(_MAX_SLICES, len(volume))))
@@ -68,10 +68,12 @@ class Slices:
         if min(volume.shape) < 8 or 1 in (alone, slabs):
             return np.moveaxis(_in_slabs(restore, volume, depth), 0, self.axis)
         each = restore(volume)
-        first = _three_ways(restore, volume, each)
-        # A second round lets each family of planes build on what the other two found.
-        again = (first + _FED_BACK * (volume - first)) / _LEFT
-        result = _three_ways(restore, again, restore(again)) * (_LEFT * (1 - alone - slabs))
+        result = _three_ways(restore, volume, each)
+        if not is_draft:
+            # A second round lets each family of planes build on what the other two found.
+            again = (result + _FED_BACK * (volume - result)) / _LEFT
+            result = _three_ways(restore, again, restore(again)) * _LEFT
+        result *= 1 - alone - slabs
         result += alone * each if alone else 0
         result += slabs * _in_slabs(restore, volume, depth) if slabs else 0
         return np.moveaxis(result, 0, self.axis)

@@ -1,5 +1,6 @@
 """The local update that ICM and ICE share: add up the neighbours' beliefs, then decide."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from mrfkit.core.kernels import fast_exp, half_tanh, index, kernel
 from mrfkit.core.lattice import Couplings, Padded
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
+from mrfkit.core.threads import in_bands
 
 #: Row starts, steps, weights, gains, and how far each class supports each other one.
 Neighbourhood = tuple[Array, Array, Array, Array | None, Array | None]
@@ -60,6 +62,13 @@ class Field:
         # Neighbours of no weight fill up the last group.
         middle = [len(steps) // 2] * (-len(steps) % 8 if len(steps) else 8)
         return starts, np.insert(steps, middle, 0), np.insert(weights, middle, 0), None, support
+
+    def totals(self, couplings: Couplings) -> Array:
+        """Give each pixel's scores, with what the beliefs of its neighbours add."""
+        totals, near = np.empty_like(self.scores), self.neighbourhood(couplings)
+        fill = partial(_totals, self.rows(totals), self.rows(self.scores), self.belief, *near)
+        in_bands(fill, len(self.layout.starts), totals.size * len(couplings.weights))
+        return totals
 
     def sweep(self, couplings: Couplings) -> State:
         """Update the pixels one by one."""
@@ -122,6 +131,27 @@ def gather(
             for other in range(len(total)):
                 for x in along:
                     total[k, x] += support[k, other] * sums[other, x]
+
+
+@kernel
+def _totals(
+    totals: Array,
+    scores: Array,
+    belief: Array,
+    starts: Array,
+    steps: Array,
+    weights: Array,
+    gains: Array | None,
+    support: Array | None,
+    first: int,
+    last: int,
+) -> None:
+    total = np.empty((len(scores), scores.shape[2]), np.float32)
+    for row in range(first, last):
+        gather(total, scores, belief, row, starts[row], steps, weights, gains, support)
+        for k in range(len(total)):
+            for x in range(index(total.shape[1])):
+                totals[k, row, x] = total[k, x]
 
 
 @kernel

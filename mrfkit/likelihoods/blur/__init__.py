@@ -1,0 +1,1 @@
+"""The likelihood of a sharp scene, given a blurred image of it."""
