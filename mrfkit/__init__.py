@@ -4,5 +4,6 @@
 lazy from mrfkit.estimators.restorer import Restorer
 lazy from mrfkit.estimators.segmenter import Segmenter
 lazy from mrfkit.exceptions import FitWarning
+lazy from mrfkit.likelihoods.blur.bead import psf_from_bead
 
-__all__ = ["FitWarning", "Restorer", "Segmenter"]
+__all__ = ["FitWarning", "Restorer", "Segmenter", "psf_from_bead"]

@@ -86,7 +86,9 @@ if __name__ == "__main__":
     arguments, rng = parser.parse_args(), np.random.default_rng(0)
     photographs = scenes.read_photographs(arguments.photographs)
     pictures = [scenes.scene(rng, photographs, KINDS).mean(axis=-1) for _ in range(SCENES)]
-    steps = optimised(Experts().experts(), partial(slope, pictures), arguments.steps, arguments.rate)
+    steps = optimised(
+        Experts().experts(), partial(slope, pictures), arguments.steps, arguments.rate
+    )
     with threads(arguments.jobs), single_blas:
         losses = []
         for done, (loss, weights) in enumerate(steps, 1):

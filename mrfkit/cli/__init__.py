@@ -66,6 +66,8 @@ def _file_command(function: Callable[..., None]) -> click.Command:
         ),
         option("--fill-missing", is_flag=True, help="Infer the pixels that have no data."),
         option("--sigma", type=float, help="The Gaussian noise's deviation, if it is known."),
+        option("--psf", help="The blur: a Gaussian's deviations in pixels, or a kernel's file."),
+        option("--psf-bead", type=_path, metavar="FILE", help="Measure the blur on one bead."),
         option("--prior", help="Such as Potts or 'Potts(beta=1)', or the file of a saved prior."),
         option("--likelihood", help="Such as Cauchy or 'StudentT(df=3)'."),
         option("--solver", help="Such as GraphCut or 'RecursiveFilter(scans=8)'."),
@@ -92,7 +94,7 @@ def _file_command(function: Callable[..., None]) -> click.Command:
 
 @_file_command
 def restore(**options: Any) -> None:
-    """Remove noise from IN, and write OUT.
+    """Remove noise and any given blur from IN, and write OUT.
 
     Files are PNG, JPEG, TIFF, GeoTIFF, NIfTI, NetCDF, Zarr or .npy. With several, OUT is a folder.
     """

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mrfkit.cli import report
+from mrfkit.cli import blur, report
 from mrfkit.cli.job import Job
 from mrfkit.cli.parameters import configure, saved_prior
 from mrfkit.cli.plan import Plan, Task
@@ -20,10 +20,11 @@ def run(model: Any, options: dict[str, Any]) -> int:
     # libpng remarks on every interlaced file.
     logging.getLogger("imagecodecs").setLevel(logging.ERROR)
     options = configure(model, options)
+    others = options["mask"], saved_prior(options["prior"]), blur.file_of(options)
     plan = Plan.of(
         options["sources"],
         options["target"],
-        [path for path in (options["mask"], saved_prior(options["prior"])) if path],
+        [path for path in others if path],
         is_labels=hasattr(model, "predict"),
         **{name: options[name] for name in ("suffix", "plot", "overwrite")},
     )

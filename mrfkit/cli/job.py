@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from mrfkit import files
-from mrfkit.cli import figure, inputs, report
+from mrfkit.cli import blur, figure, inputs, report
 from mrfkit.cli.plan import Task
 from mrfkit.cli.workers import Workers, status
 from mrfkit.core.atomic import Drafts, real, scratch_in
@@ -45,7 +45,8 @@ class Job:
             members, name = [pictures[i].bands(bands[i]) for i in group], pictures[group[0]].name
             data = [member.data(insides[i]) for member, i in zip(members, group, strict=True)]
             with status(f"{source.name}: estimating the model"), _named(name, len(pictures)):
-                model, solved = self._solved(members, data)
+                n_bands = pictures[group[0]].size("c")
+                model, solved = self._solved(members, data, bands[group[0]], n_bands)
             for i, part in zip(group, solved, strict=True):
                 results[i] = pictures[i].with_bands(bands[i], part)
             if task.plot and not fits:
@@ -72,10 +73,15 @@ class Job:
         count = self.model.n_classes or max(len(np.atleast_1d(self.model.levels)), 2)
         return picture.labelled(np.broadcast_to(np.min_scalar_type(-count).type(-1), shape), count)
 
-    def _solved(self, pictures: list[Picture], data: list[Any]) -> tuple[Any, list[Picture]]:
-        """Fit one model to pictures of one kind, and give it with their results."""
+    def _solved(
+        self, pictures: list[Picture], data: list[Any], bands: list[int], n_bands: int
+    ) -> tuple[Any, list[Picture]]:
+        """Fit one model to some `bands` of pictures of one kind, and give it with their results."""
         first, model = pictures[0], clone(self.model)
         model.set_params(axes=first.axes, spacing=model.spacing or first.spacing)
+        if kernel := self.options["kernel"]:
+            psf = blur.kernel_for(first, kernel, bool(self.options["psf_bead"]))
+            model.set_params(psf=psf[..., bands] if psf.shape[-1] == n_bands > 1 else psf)
         outputs = model.fit_transform(data)
         count, pairs = len(getattr(model, "classes_", ())), zip(pictures, outputs, strict=True)
         return model, [p.labelled(out, count) if count else p.restored(out) for p, out in pairs]

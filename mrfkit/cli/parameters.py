@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mrfkit import criteria, likelihoods, priors, solvers
+from mrfkit.cli import blur
 from mrfkit.containers.units import metres
 from mrfkit.core.component import Component
 from mrfkit.estimators.defaults import KINDS
@@ -47,6 +48,10 @@ def configure(model: Any, options: dict[str, Any]) -> dict[str, Any]:
         if "likelihood" in params:
             raise ValueError("--sigma means Gaussian noise. Give another likelihood its own scale.")
         params["likelihood"] = likelihoods.Gaussian(options["sigma"])
+    kernel = blur.read(options)
+    if kernel or options["psf"]:
+        # Each file's own axes say how to turn a kernel. Until then a number stands in.
+        params["psf"] = 1.0 if kernel else blur.deviations(options["psf"])
     for setting in options["settings"]:
         name, is_pair, text = setting.partition("=")
         if not is_pair:
@@ -56,7 +61,7 @@ def configure(model: Any, options: dict[str, Any]) -> dict[str, Any]:
         model.set_params(**params).components()
     except (TypeError, AttributeError) as error:
         raise ValueError(f"These parameters do not fit: {error}") from error
-    return options | {"axes": model.axes, "spacing": model.spacing, "unit": unit}
+    return options | {"axes": model.axes, "spacing": model.spacing, "unit": unit, "kernel": kernel}
 
 
 def saved_prior(text: str | None) -> Path | None:

@@ -62,16 +62,27 @@ class Psf:
         window, space = [], tuple(range(len(self.centre)))
         for axis, centre in enumerate(self.centre):
             weights = np.abs(np.moveaxis(self.kernel, axis, -2)).sum(axis=space[:-1]).max(axis=1)
-            first, last = (int(np.argmax(w.cumsum() > _NEGLIGIBLE)) for w in (weights, weights[::-1]))
+            first, last = (
+                int(np.argmax(w.cumsum() > _NEGLIGIBLE)) for w in (weights, weights[::-1])
+            )
             window.append(slice(min(first, centre), max(len(weights) - last, centre + 1)))
         kernel = self.kernel[tuple(window)]
         centres = (centre - span.start for centre, span in zip(self.centre, window, strict=True))
         return Psf(kernel / kernel.sum(axis=space), tuple(centres))
 
+    def of_channels(self, chosen: Array) -> Psf:
+        """Give the blur of some of the channels."""
+        return Psf(self.kernel[..., chosen], self.centre) if self.kernel.shape[-1] > 1 else self
+
     @property
     def margins(self) -> list[tuple[int, int]]:
         """How far before and after a pixel its light comes from, along each axis."""
         return [(n - 1 - c, c) for n, c in zip(self.kernel.shape, self.centre, strict=False)]
+
+    @property
+    def energy(self) -> float:
+        """The share of white noise's variance that a blur leaves."""
+        return float(np.square(self.kernel).sum() / self.kernel.shape[-1])
 
     @property
     def reach(self) -> int:

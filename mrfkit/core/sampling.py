@@ -21,6 +21,7 @@ class Sample:
     """
 
     windows: list[tuple[int, Window]]
+    gap: int = _GAP
 
     @classmethod
     def of(
@@ -68,9 +69,9 @@ class Sample:
         if len(pieces) == 1:
             return pieces[0]
         axis = len(self.windows[0][1]) - 1
-        lefts = np.cumsum([0, *(piece.shape[axis] + _GAP for piece in pieces)])
+        lefts = np.cumsum([0, *(piece.shape[axis] + self.gap for piece in pieces)])
         shape = np.max([piece.shape for piece in pieces], axis=0).tolist()
-        shape[axis] = lefts[-1] - _GAP
+        shape[axis] = lefts[-1] - self.gap
         joined = np.full(shape, fill, np.result_type(*pieces))
         for left, piece in zip(lefts, pieces, strict=False):
             from_left = joined[(slice(None),) * axis + (slice(left, None),)]
@@ -92,9 +93,14 @@ class Sample:
         )
 
 
-def sample_of(images: Sequence[Image], budget: int, side: int = 181, **wishes: bool) -> Image:
-    """Join a `Sample` into one image. Tiles of the usual `side` hold 2¹⁵ pixels."""
-    return Sample.of(images, budget, side, **wishes).image(images)
+def sample_of(
+    images: Sequence[Image], budget: int, side: int = 181, *, gap: int = 0, **wishes: bool
+) -> Image:
+    """Join a `Sample` into one image. Tiles of the usual `side` hold 2¹⁵ pixels.
+
+    They lie further apart by a `gap`, which a blur must not reach across.
+    """
+    return replace(Sample.of(images, budget, side, **wishes), gap=_GAP + gap).image(images)
 
 
 def channels_side_by_side(image: Image) -> Image:

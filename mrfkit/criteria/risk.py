@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import fft, optimize, special
 
 from mrfkit.core.component import Array
 from mrfkit.core.image import Image
-from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.problem import Evidence, Observation, Problem
 from mrfkit.core.sampling import sample_of
 from mrfkit.core.state import State
 from mrfkit.core.threads import each
 from mrfkit.criteria.residuals import Residuals
 from mrfkit.likelihoods.base import DataTerm
+from mrfkit.likelihoods.blur.blurred import Blurred
 
 Solve = Callable[[Evidence], State]
 _FOLDS = 8
@@ -66,6 +68,9 @@ def own_risk(
     image: Image, likelihood: DataTerm, levels: Array, evidence: Evidence, solve: Solve
 ) -> float:
     """Judge a solver's work on `evidence` by another likelihood, in units that any can share."""
+    if evidence.blurred:
+        where, expected = predict_blurred(solve, evidence.blurred, evidence)
+        return _gaussian_surprise(image.values[where] - evidence.blurred.plain(expected))
     where, predicted = predict_hidden(solve, evidence)
     hidden = image.values.reshape(-1, image.n_channels)[where]
     return (
@@ -167,3 +172,36 @@ def grey_risk(solve: Callable[[Observation], State], problem: Observation) -> fl
         replace(problem, image=replace(image, valid=image.valid & ~hidden), fills=True)
     ).estimate
     return -float(problem.likelihood.finite_logpdf(y[hidden], estimate[hidden]).clip(-1e3).sum())
+
+
+def predict_blurred(
+    solve: Callable[[Any], State], data: Blurred, problem: Problem
+) -> tuple[Array, Array]:
+    """Hide scattered pixels of a blurred image. Give them, and their scaled means from the rest."""
+    image = data.image
+    hidden = image.valid & (np.random.default_rng(problem.seed).random(image.shape) < 1 / _FOLDS)
+    rest = replace(data, image=replace(image, valid=image.valid & ~hidden))
+    scene = solve(replace(problem, blurred=rest)).scene
+    if scene is None:
+        raise ValueError("Under a psf, a solver must give its State a scene to be judged by.")
+    return hidden, data.blur(scene())[hidden]
+
+
+def blurred_risk(solve: Callable[[Any], State], problem: Problem) -> float:
+    """Say how badly hidden pixels of a blurred image are predicted, in units of their noise."""
+    data = problem.blurred
+    if isinstance(problem, Observation):
+        some = sample_of([data.image], 2**15, 90, gap=data.blur.psf.reach, varied=True)
+        data = replace(data, image=some)
+    hidden, expected = predict_blurred(solve, data, problem)
+    # The weights must not depend on what is judged.
+    y, variance = data.around(data.pilot)
+    return float((np.square(y[hidden] - expected) / variance[hidden]).sum(dtype=float))
+
+
+def _gaussian_surprise(errors: Array) -> float:
+    """Give the mean of −log f over errors (n, channels), for the normal f that fits them best."""
+    if not errors.size:
+        return 0.0
+    variances = np.square(errors, dtype=float).mean(axis=0) + 1e-300
+    return float(np.log(2 * np.pi * np.e * variances).sum() / 2)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mrfkit.core.component import Array
-from mrfkit.core.problem import Evidence, Observation
+from mrfkit.core.problem import Evidence, Problem
 from mrfkit.core.state import State
 from mrfkit.criteria.base import Tuning
 from mrfkit.criteria.residuals import Residuals
-from mrfkit.criteria.risk import grey_risk, label_risk
+from mrfkit.criteria.risk import blurred_risk, grey_risk, label_risk
 from mrfkit.priors import Prior
 from mrfkit.solvers import Solver
 from mrfkit.solvers.loop import Plan, Stage, run
@@ -22,7 +22,8 @@ class LeastRisk(Tuning):
 
     Under white noise, the estimate is how badly hidden pixels are predicted from the others.
     Correlated noise would be predicted too, so there it is Stein's, for the noise's own spectrum.
-    For grey levels it is Stein's too, unless the noise has heavy tails.
+    For grey levels it is Stein's too, unless the noise has heavy tails. Under a blur it is
+    how badly hidden pixels are predicted.
 
     Examples
     --------
@@ -35,15 +36,20 @@ class LeastRisk(Tuning):
     """
 
     def search(self, stage: Stage, solver: Solver, problem: Any) -> Plan:
-        search = self._for_labels if stage.prior.models == "labels" else self._for_grey_levels
-        return search(stage, solver, problem)
+        if problem.blurred:
+            return self._along_row(stage, solver, problem, blurred_risk)
+        if stage.prior.models == "labels":
+            return self._for_labels(stage, solver, problem)
+        return self._along_row(stage, solver, problem, grey_risk)
 
-    def _for_grey_levels(self, stage: Stage, solver: Solver, problem: Observation) -> Plan:
+    def _along_row(
+        self, stage: Stage, solver: Solver, problem: Problem, judge: Callable[..., float]
+    ) -> Plan:
         stages = [Stage(prior, stage.stopping) for prior in stage.prior.candidates(problem)[0]]
 
         @cache
         def risk(i: int) -> float:
-            return grey_risk(lambda seen: run([stages[i]], solver, seen).state, problem)
+            return judge(lambda seen: run([stages[i]], solver, seen).state, problem)
 
         edge = middle = len(stages) // 2
         best = _downhill(risk, len(stages), middle)

@@ -1,6 +1,8 @@
 """A splitter and scorers for scikit-learn's searches."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,10 @@ from sklearn.model_selection import BaseCrossValidator
 
 from mrfkit.containers import Batch, Scene
 from mrfkit.containers.scene import read_all
+from mrfkit.core.blur import Blur, Psf
 from mrfkit.core.component import Array
+from mrfkit.core.filters import smooth_fill
+from mrfkit.core.image import Image
 from mrfkit.criteria.measures import misclassification_rate
 from mrfkit.criteria.risk import squared_error
 from mrfkit.likelihoods import Sensor
@@ -36,7 +41,8 @@ def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     """Score a restorer, or a pipeline of them, by PSNR in dB. The peak is the range of X.
 
     Given the clean image as `y`, this is measured. Otherwise it is estimated from X, the
-    pipeline's original input, by Monte-Carlo SURE.
+    pipeline's original input, by Monte-Carlo SURE. That judges a result under a `psf` once it is
+    blurred again.
 
     Examples
     --------
@@ -50,9 +56,13 @@ def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     def restore(data: Any) -> Array:
         return _flat(batch.align(estimator.transform(data), "the result", channels=True))
 
+    def restore_and_blur(data: Any) -> Array:
+        scenes = batch.align(estimator.transform(data), "the result", channels=True)
+        return _joined([reduce(_blurred, _blurs_of(estimator), i) for i in read_all(scenes)])
+
     values = _flat(batch.scenes)
     if y is None:
-        error = _blind_error(batch, restore)
+        error = _blind_error(batch, restore_and_blur)
     else:
         error = float(np.nanmean((restore(X) - _flat(batch.align(y, "y", channels=True))) ** 2))
     peak = float(np.nanmax(values) - np.nanmin(values)) or 1.0
@@ -95,13 +105,25 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     return 1 - _blind_error(batch, paint) / (abs(flat_error) or 1.0)
 
 
+def _blurs_of(estimator: Any) -> list[Psf]:
+    """List the blurs that an estimator undoes, or the steps of a pipeline or a search."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+    return [step.psf_ for step in steps if getattr(step, "psf_", None)]
+
+
+def _blurred(image: Image, psf: Psf) -> Image:
+    blur, values = Blur(psf, image.shape), smooth_fill(image).astype(float)
+    return replace(image, values=values.mean() + blur(blur.extended(values - values.mean())))
+
+
 def _flat(scenes: list[Scene]) -> Array:
     """List all pixels of all images, with NaN for no data."""
-    images = read_all(scenes)
-    return np.concatenate(
-        [i.with_nan().reshape(-1, i.n_channels) for i in images],
-        dtype=float,
-    )
+    return _joined(read_all(scenes))
+
+
+def _joined(images: list[Image]) -> Array:
+    return np.concatenate([i.with_nan().reshape(-1, i.n_channels) for i in images], dtype=float)
 
 
 def _blind_error(batch: Batch, apply: Callable[[Any], Array]) -> float:

@@ -134,8 +134,9 @@ class FieldEstimator(ImageTransformer):
 
         If no part but the likelihood is changed, `fit` may still prefer another prior for its data.
         """
-        is_blurred = self.psf is not None and checked_psf(self.psf) is not None
-        parts = self._defaults.compose(self._given, is_blurred)
+        if self.psf is not None:
+            checked_psf(self.psf)
+        parts = self._defaults.compose(self._given, self.psf is not None)
         check_types(self)
         return parts
 
@@ -157,7 +158,7 @@ class FieldEstimator(ImageTransformer):
     # What a subclass fills in.
 
     @abstractmethod
-    def _fit_likelihood(self, likelihood: Any, survey: Survey, batch: Batch, y: Any) -> Prepared:
+    def _fit_likelihood(self, parts: Parts, survey: Survey, batch: Batch, y: Any) -> Prepared:
         """Set `likelihood_` and its like."""
 
     @abstractmethod
@@ -188,13 +189,15 @@ class FieldEstimator(ImageTransformer):
         truths = [] if clean is None else self._examples(batch, clean).scenes
         examples = Survey.of(truths).images("clean") if truths else None
         psf = Psf.of(self.psf, batch.axes, batch.layout[1])
+        if self.psf is not None and psf is None:  # A kernel of one pixel.
+            parts = self._defaults.compose(self._given)
         self.__dict__.pop("history_", None)
         self.psf_ = psf
         self._remember(batch)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
         with threads(self.n_jobs):
             survey = Survey.of(batch.scenes, self._takes_gaps)
-            prepared = self._fit_likelihood(parts.likelihood, survey, batch, y)
+            prepared = self._fit_likelihood(parts, survey, batch, y)
             parts, problem = self._fit_prior(parts, prepared.sample, examples)
             self.solver_ = parts.solver.fit(parts.prior, problem)
             self.plan_ = _tuned(parts, self.solver_, problem)
@@ -233,7 +236,12 @@ class FieldEstimator(ImageTransformer):
         return {scene: partial(application.result, image, state)}
 
     def _sample(self, images: Sequence[Image], side: int = 181, **wishes: bool) -> Image:
-        return sample_of(images, self._sample_size, side, **wishes)
+        return sample_of(images, self._sample_size, side, gap=self._blurred_reach, **wishes)
+
+    @property
+    def _blurred_reach(self) -> int:
+        """How far apart two pixels may be, and still share their light."""
+        return 2 * self.psf_.reach if self.psf_ else 0
 
     @property
     def _sample_size(self) -> int:
@@ -259,7 +267,7 @@ class FieldEstimator(ImageTransformer):
         return {
             "solver": self.solver_,
             "plan": self.plan_,
-            "halo": self.solver_.halo(self.prior_, self.ndim_) + (2 * self.psf_.reach if self.psf_ else 0),
+            "halo": self.solver_.halo(self.prior_, self.ndim_) + self._blurred_reach,
             "fills": self.fill_missing,
             "verbose": bool(self.verbose),
         }

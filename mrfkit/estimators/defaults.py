@@ -131,8 +131,12 @@ def is_usual(stopping: Any, solver: Solver) -> bool:
 def for_evidence(parts: Parts, evidence: Evidence) -> tuple[Parts, Evidence]:
     """Take `Shapes` where it will beat `Potts`: on a picture whose noise matters.
 
-    The evidence comes back with what was measured of it.
+    Take `Outlines` if a blur was found. The evidence comes back with what was measured of it.
     """
+    if evidence.blurred and parts.is_open:
+        parts = replace(parts, prior=Outlines(), solver=DampedICE(), stopping=Never())
+    if evidence.blurred:
+        return parts, evidence
     is_picture = sum(n >= 16 for n in evidence.shape) >= 2 and evidence.n_active >= 1000
     is_served = is_picture and evidence.guide is None and evidence.n_classes <= _MAX_CLASSES
     if not ((parts.is_open and is_served) or isinstance(parts.prior, Shapes)):

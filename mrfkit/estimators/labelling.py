@@ -61,6 +61,8 @@ class Labelling(Application):
     def filled(self, image: Image, problem: Evidence, state: State, settings: Settings) -> State:
         if not self.fills or image.valid.all() or not image.valid.any():
             return state
+        if problem.blurred:
+            return run(settings.plan.stages, self.solver, problem.filling()).state
         # Holes start from the nearest label, since belief spreads only a pixel a sweep.
         start = State(state.estimate[nearest_valid(image.valid)])
         return run(settings.plan.stages[-1:], self.solver, problem.filling(), (), start).state

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from mrfkit.containers import Batch, Output, Survey
 from mrfkit.core.contracts import closed_form_of
@@ -21,7 +21,7 @@ from mrfkit.likelihoods.blur.blurred import Blurred, Camera
 
 
 class Restorer(FieldEstimator):
-    """Remove noise from grey levels.
+    """Remove noise, and a known blur, from grey levels.
 
     A component left as None gets the best default for the others. A component's parameter left
     unset is estimated by `fit`; one that is given is never changed.
@@ -39,6 +39,11 @@ class Restorer(FieldEstimator):
         `Convergence` by default.
     tuning : Tuning, optional
         How an unset β is chosen; `LeastRisk` by default.
+    psf : float, tuple of float or ndarray, optional
+        The blur. A number is a Gaussian's deviation in pixels, and a tuple gives one for each axis
+        of space, in the order of `axes`. An array is a kernel over those axes, with a last axis
+        of channels if they differ. It is centred as in `scipy.ndimage.convolve`, and scaled to
+        sum to 1.
     axes : str, optional
         A letter for each axis: z, y, x are space, c is channels, n and t count separate images.
         Without it, a 2-D array is one image and a DataArray is read by its dimension names.
@@ -58,6 +63,10 @@ class Restorer(FieldEstimator):
         Fitted copies of the components.
     approximation_
         How the solver restates the observations under that likelihood.
+    psf_ : Psf or None
+        The blur, whose `kernel` has the axes z, y, x and channels.
+    camera_
+        That blur, together with the noise and the values at which it is clipped.
     bands_
         Which channels had any data, and how a gap in one is filled from the others.
     n_iter_, stop_reason_, converged_, history_
@@ -83,7 +92,8 @@ class Restorer(FieldEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """Estimate the PSNR of `transform(X)` in dB, without the truth. `y` is ignored.
 
-        The noise level for this is measured on X, so candidates can differ in their own.
+        The noise level for this is measured on X, so candidates can differ in their own. Under a
+        `psf` it is the PSNR of the result once that is blurred again, which is all that X can tell.
         """
         refuse_weights(sample_weight)
         survey = Survey.of(self._accept(X).scenes)
@@ -98,18 +108,17 @@ class Restorer(FieldEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _fit_likelihood(
-        self, likelihood: Likelihood, survey: Survey, batch: Batch, y: Any
-    ) -> Prepared:
+    def _fit_likelihood(self, parts: Parts, survey: Survey, batch: Batch, y: Any) -> Prepared:
         bands = Bands.of(images := survey.images())
         images = [image for image in map(bands.live, images) if image.valid.any()]
         if not images:
             raise ValueError("No pixel of X has data in all its bands. Restore them one by one.")
         sample = self._sample(images, varied=True)
         self.bands_ = bands.related_as_in(sample)
-        self.likelihood_ = likelihood.fit_noise(sample)
+        self.likelihood_ = cast(Likelihood, parts.likelihood).fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
-        self.camera_ = self.psf_ and Camera.of(self.psf_, self.approximation_, sample)
+        psf = self.psf_ and self.psf_.of_channels(bands.is_live)
+        self.camera_ = psf and Camera.of(psf, self.approximation_, sample)
         return Prepared(survey, sample)
 
     def _fit_prior(
@@ -121,7 +130,9 @@ class Restorer(FieldEstimator):
     @property
     def _pose(self) -> partial[Observation]:
         noise, seed, fills = self.approximation_, self.seed_, self.fill_missing
-        return partial(_posed, self.bands_, self.camera_, approximation=noise, seed=seed, fills=fills)
+        return partial(
+            _posed, self.bands_, self.camera_, approximation=noise, seed=seed, fills=fills
+        )
 
     def _application(self) -> Application:
         least = self.likelihood_.least

@@ -14,6 +14,7 @@ from mrfkit.containers.labels import label_array, labelled_pixels
 from mrfkit.containers.operation import settle_now
 from mrfkit.core.component import Array, check_count, is_same
 from mrfkit.core.contracts import closed_form_of
+from mrfkit.core.filters import nearest_valid
 from mrfkit.core.image import Image
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
@@ -27,15 +28,15 @@ from mrfkit.estimators.classes.em import (
     checked_levels,
     fit_classes,
     refine_levels,
-    with_unused,
 )
-from mrfkit.estimators.classes.sharp import fit_sharp_classes
+from mrfkit.estimators.classes.model import Fitter
 from mrfkit.estimators.defaults import JUDGE, LABELS, SAMPLER, Parts, for_evidence
 from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.estimators.labelling import Classes, Labelling, Posterior
 from mrfkit.estimators.review import warn_of_guesses, warn_of_unused
 from mrfkit.likelihoods import Density, Discriminative
 from mrfkit.likelihoods.base import DataTerm
+from mrfkit.likelihoods.blur.blurred import Blurred
 from mrfkit.priors import Prior
 from mrfkit.solvers import Solver
 
@@ -53,12 +54,13 @@ class Segmenter(FieldEstimator):
     ----------
     prior : Prior, optional
         By default `Shapes` for a noisy picture, and otherwise `Potts`. It is also `Potts` for a
-        solver, a stopping rule or a tuning method that `Shapes` cannot use.
+        solver, a stopping rule or a tuning method that `Shapes` cannot use. Under a blur it is
+        `Outlines`.
     likelihood : Likelihood, optional
         `Clusters` by default. Only then are noise that grows with the signal and objects of
         unequal brightness evened out first.
     solver : Solver, optional
-        By default `ICE`, or `OverlappingWindows` for `Shapes`.
+        By default `ICE`, `OverlappingWindows` for `Shapes`, or `DampedICE` under a blur.
     stopping : StoppingRule, optional
         `Convergence` by default.
     tuning : Tuning, optional
@@ -69,6 +71,9 @@ class Segmenter(FieldEstimator):
     levels : array-like of shape (n_classes,) or (n_classes, n_channels), optional
         The true value of each class, in the order of the labels. Estimated if unset, and then
         sorted from dark to bright.
+    psf : float, tuple of float or ndarray, optional
+        The blur, as for `Restorer`. Without it, the width of soft edges is fitted in a plane whose
+        classes are flat, if the prior, the likelihood and the solver are left to the defaults.
     shading : bool, default=True
         Estimate each image's smooth shading, if it has any, and take it out. Given `levels` switch
         this off, as does a likelihood that is not a `Density`.
@@ -84,6 +89,8 @@ class Segmenter(FieldEstimator):
     prior_, likelihood_, solver_
         Fitted copies of the components.
     levels_ : ndarray of shape (n_classes,) or (n_classes, n_channels)
+    psf_, camera_
+        As for `Restorer`. The blur may have been found.
     classes_ : ndarray
         The labels: 0, 1, … or a `Classifier`'s own.
     appearance_ : Appearance
@@ -216,6 +223,8 @@ class Segmenter(FieldEstimator):
         batch, chains = self._accept(X, pinned=pinned, guide=guide), []
         if not SAMPLER.serves(self.prior_):
             raise ValueError(f"{type(self.prior_).__name__} cannot be sampled; use Potts.")
+        if self.camera_:
+            raise ValueError("Gibbs cannot sample under a blur. Use Potts, and no psf.")
         labelling = self._application()
         for scene in batch.scenes:
             image = scene.read()
@@ -231,7 +240,8 @@ class Segmenter(FieldEstimator):
     def energy(self, X: Any, labels: Any, *, pinned: Any = None, guide: Any = None) -> float:
         """Return what the solvers minimise: −Σ log f(y | label), plus the prior's cost.
 
-        Pixels without data, or labelled −1, count for nothing.
+        Pixels without data, or labelled −1, count for nothing. Under a blur f is given the blurred
+        levels, and each pixel without a label, or beyond the frame, has the nearest one.
         """
         batch, total = self._accept(X, pinned=pinned, guide=guide), 0.0
         classes = self._classes
@@ -241,6 +251,11 @@ class Segmenter(FieldEstimator):
             indices = np.where(image.valid, classes.indices(given.read(), "labels"), -1)
             total += self.prior_.cost(indices, classes.evidence(image))
             pixels = image.values[indices >= 0].astype(float)
+            if self.camera_:
+                data = Blurred(image, self.camera_)
+                light = data.seen(classes.levels[indices[nearest_valid(indices >= 0)]])
+                total -= self.likelihood_.finite_logpdf(pixels, light[indices >= 0]).sum()
+                continue
             logpdf = self.likelihood_.class_logpdf(pixels, classes.levels)
             total -= np.take_along_axis(logpdf, indices[indices >= 0][None], axis=0).sum()
         return float(total)
@@ -264,15 +279,21 @@ class Segmenter(FieldEstimator):
             return 0.0  # A band without data must not spoil a search.
         with threads(self.n_jobs):
             image, classes = self._sample(self._corrected(survey).images()), self._classes
+            replay = self._application().replay
             judge, levels = classes.likelihood, classes.levels
             if not isinstance(judge, Discriminative):
                 judge, _ = fit_classes(image, JUDGE, levels, np.zeros(len(levels), bool))
-            replay = self._application().replay
             return -own_risk(image, judge, levels, classes.evidence(image), replay)
 
     def components(self) -> Parts:
         checked_count(self.n_classes, self.levels)
-        return super().components()
+        parts = super().components()
+        if self.psf is not None and isinstance(parts.likelihood, Discriminative):
+            name = type(parts.likelihood).__name__
+            raise ValueError(f"{name} takes no psf, since its classes have no levels to blur.")
+        if self.psf is not None and self.exempt is not None:
+            raise ValueError("exempt cannot go with a psf, under which no pixel stands alone.")
+        return parts
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -281,37 +302,29 @@ class Segmenter(FieldEstimator):
 
     # Fitting.
 
-    def _fit_likelihood(self, likelihood: Any, survey: Survey, batch: Batch, y: Any) -> Prepared:
-        count = checked_count(self.n_classes, self.levels)
+    def _fit_likelihood(self, parts: Parts, survey: Survey, batch: Batch, y: Any) -> Prepared:
+        count, likelihood = checked_count(self.n_classes, self.levels), parts.likelihood
         self.appearance_, self.n_fitted_, self.camera_ = Appearance(count), 0, None
         if isinstance(likelihood, Discriminative):
             sample = self._sample(survey.images())
             self._learn_classes(likelihood, sample, batch, y)
             return Prepared(survey, sample)
         levels = checked_levels(self.levels, self.n_classes, self.n_channels_)
-        images, corrections, moves = survey.images(), {}, np.zeros(count, bool)
+        fitter = Fitter(likelihood, self.psf_, self._sample, partial(_is_bright, batch))
         if levels is None:
-            drifts = bool(self.shading and likelihood.is_additive)
-            study = Study.of(survey, count, drifts, is_same(likelihood, JUDGE), bool(self.psf_))
-            survey, images, self.appearance_ = study.survey, study.images, study.appearance
-            corrections = dict(study.corrections)
-        # Many small tiles represent an image best.
-        small = self._sample(images, side=48, rare=True)
-        if levels is None:
-            is_bright = _is_bright(self.appearance_.plain(study.levels), batch)
-            levels, used = with_unused(study.levels, count, small, is_bright)
-            moves[used] = ~study.is_fixed
-            warn_of_unused(used, count)
-        given = likelihood
-        if moves.any() or likelihood.unset():
-            likelihood, levels = fit_classes(small, likelihood, levels, moves)
-        if self.psf_:
-            some = self._sample(images)
-            sharp = fit_sharp_classes(some, self.psf_, given, likelihood, levels, moves)
-            self.camera_, likelihood, levels = sharp.camera, sharp.camera.noise.likelihood, sharp.levels
+            drifts, is_free = self.shading and likelihood.is_additive, is_same(likelihood, JUDGE)
+            seeks_blur = is_free and parts.is_open and self.ndim_ == 2 and self.exempt is None
+            study = Study.of(survey, count, bool(drifts), is_free)
+            study, model = fitter.found(study, is_free, seeks_blur)
+            survey, images, corrections = study.survey, study.images, study.corrections
+            self.appearance_ = study.appearance
+            warn_of_unused(model.used, count)
+        else:
+            model, corrections = fitter.given(images := survey.images(), levels), {}
         self.classes_: Array = np.arange(count, dtype=np.int32)
-        self.likelihood_, self.n_fitted_ = likelihood, int(moves.sum())
-        self._keep_levels(levels)
+        self.likelihood_, self.n_fitted_ = model.likelihood, int(model.moves.sum())
+        self.camera_, self.psf_ = model.camera, model.camera and model.camera.psf
+        self._keep_levels(model.levels)
         return Prepared(survey, self._sample(images), corrections)
 
     def _keep_levels(self, evened: Array) -> None:
@@ -369,7 +382,9 @@ class Segmenter(FieldEstimator):
     @property
     def _classes(self) -> Classes:
         levels = self.appearance_.evened(self.levels_.reshape(len(self.levels_), -1))
-        return Classes(self.classes_, levels, self.likelihood_, self.exempt, self.seed_, self.camera_)
+        return Classes(
+            self.classes_, levels, self.likelihood_, self.exempt, self.seed_, self.camera_
+        )
 
     def _application(self) -> Labelling:
         labels, appearance, fields = self.classes_, self.appearance_, self._shared_fields()
@@ -391,7 +406,7 @@ class Segmenter(FieldEstimator):
         return survey.mapped(dict.fromkeys(survey.found, appearance.correction()))
 
 
-def _is_bright(levels: Array, batch: Batch) -> bool:
+def _is_bright(batch: Batch, levels: Array) -> bool:
     """Tell whether levels are in the upper half of an unsigned type's range."""
     dtype = batch.scenes[0].stack.dtype
     return bool(dtype.kind == "u" and levels.mean() > np.iinfo(dtype).max / 2)

@@ -1,7 +1,9 @@
 """How real images differ from flat classes under even noise, and how to take that out of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -71,11 +73,15 @@ class Appearance:
     def halo(self) -> int:
         return self.edges.halo if self.edges else 0
 
+    @property
+    def is_evened(self) -> bool:
+        return self.evening is not None and not self.is_linear
+
     def evened(self, values: Array) -> Array:
-        return self.evening.forward(values) if self.evening and not self.is_linear else values
+        return self.evening.forward(values) if self.evening and self.is_evened else values
 
     def plain(self, values: Array) -> Array:
-        return self.evening.backward(values) if self.evening and not self.is_linear else values
+        return self.evening.backward(values) if self.evening and self.is_evened else values
 
     def classes_of(self, overview: Image, shape: tuple[int, ...]) -> Shown | None:
         """Find the classes of an image of this shape, unless it has no data."""
@@ -115,10 +121,10 @@ class Study:
 
     Attributes
     ----------
-    survey : Survey
-        The images, corrected.
-    images : list of Image
-        The same, with frames as no data.
+    source : Survey
+        The images as they were given.
+    frames, seen : dict
+        The values of each image's frames, and its classes if those were sought.
     levels : ndarray of shape (n, n_channels)
         Of the classes that were found, which may be fewer than were asked for.
     is_fixed : ndarray of bool
@@ -126,32 +132,20 @@ class Study:
     """
 
     appearance: Appearance
-    corrections: Mapping[Scene, Corrections]
-    survey: Survey
-    images: list[Image]
-    levels: Array
-    is_fixed: Array
+    source: Survey
+    frames: Mapping[Scene, list[Array]]
+    seen: Mapping[Scene, Shown | None] = field(default_factory=dict)
+    levels: Array = field(default_factory=lambda: np.zeros((0, 1)))
+    is_fixed: Array = field(default_factory=lambda: np.zeros(0, bool))
 
     @classmethod
-    def of(
-        cls, survey: Survey, n_classes: int, drifts: bool, is_free: bool, is_blurred: bool
-    ) -> Study:
-        """Study a survey. Unless the noise `is_free`, its images are changed only by shading.
-
-        A blur is linear in the light, so an image that `is_blurred` stays in its own units too.
-        """
+    def of(cls, survey: Survey, n_classes: int, drifts: bool, is_free: bool) -> Study:
+        """Study a survey. Unless the noise `is_free`, its images are changed only by shading."""
         frames = survey.from_overviews(lambda overview, _: frames_of(overview))
-
-        def unframed(corrected: Survey) -> list[Image]:
-            return [
-                without(frames[scene], image, raw)
-                for scene, images in corrected.found.items()
-                for image, raw in zip(images, survey.found[scene], strict=True)
-            ]
-
-        if not any(image.valid.any() for image in unframed(survey)):
-            frames = dict.fromkeys(frames, [])  # noqa: RUF024
-        evening = Evening.of(sample_of(unframed(survey), _SAMPLE // 2, 64))
+        raw = cls(Appearance(n_classes), survey, frames)
+        if not any(image.valid.any() for image in raw.images):
+            raw = replace(raw, frames={scene: [] for scene in frames})
+        evening = Evening.of(sample_of(raw.images, _SAMPLE // 2, 64))
         # Shading is added to the noise that a user names, but classes are easier to find evened.
         model = Appearance(n_classes, drifts, evening if is_free or not drifts else None)
         is_alone = len(survey.found) == 1 and survey.whole(next(iter(survey.found))) is not None
@@ -161,25 +155,57 @@ class Study:
         # of one that is evenly lit, since those stay as they are.
         first = max(found, key=lambda c: (len(c.levels), c.shading is None), default=None)
         model = replace(model, reference=first.levels if first else None)
-        corrected = survey.mapped({s: model.correction(seen.get(s)) for s in survey.found})
+        study = replace(raw, appearance=model, seen=seen)
         if not (is_alone and found):
-            sample = sample_of(unframed(corrected), _SAMPLE, 48, rare=True)
+            sample = sample_of(study.images, _SAMPLE, 48, rare=True)
             plain = replace(model, drifts=False)
-            found = [plain._found(sample, sample.shape, any(frames.values()))]
+            found = [plain._found(sample, sample.shape, any(raw.frames.values()))]
 
-        levels, is_fixed = informed(found[0].levels, n_classes, unframed(corrected))
+        levels, is_fixed = informed(found[0].levels, n_classes, study.images)
         if found[0].has_spare and len(levels) < n_classes:
-            frame = model.evened(np.array(next(filter(None, frames.values()))[:1], float))
+            frame = model.evened(np.array(next(filter(None, raw.frames.values()))[:1], float))
             order = by_brightness(levels := np.vstack([levels, frame]))
             levels, is_fixed = levels[order], np.r_[is_fixed, True][order]
-        if model.reference is None:
-            model = replace(model, reference=found[0].levels)
-        if model.evening and (is_blurred or not is_free):
-            levels, model, evening = model.plain(levels), replace(model, is_linear=True), None
-            corrected = survey.mapped({s: model.correction(seen.get(s)) for s in survey.found})
-        if is_free:
-            edges = Edges.of(sample_of(unframed(corrected), _SAMPLE), levels, evening)
-            corrected = corrected.mapped(dict.fromkeys(survey.found, Corrections([edges])))
-            model = replace(model, edges=edges)
-        corrections = {scene: model.correction(seen.get(scene)) for scene in survey.found}
-        return cls(model, corrections, corrected, unframed(corrected), levels, is_fixed)
+        model = replace(model, reference=(first or found[0]).levels)
+        return study._keeping(study.survey, appearance=model, levels=levels, is_fixed=is_fixed)
+
+    @property
+    def corrections(self) -> dict[Scene, Corrections]:
+        """What is done to each image."""
+        return {s: self.appearance.correction(self.seen.get(s)) for s in self.source.found}
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The images, corrected."""
+        return self.source.mapped(self.corrections)
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """The same, with frames as no data."""
+        return [
+            without(self.frames[scene], image, raw)
+            for scene, images in self.survey.found.items()
+            for image, raw in zip(images, self.source.found[scene], strict=True)
+        ]
+
+    def in_own_units(self) -> Study:
+        """Undo the evening, since a user's noise and a blur are of the light itself."""
+        model = self.appearance
+        if not model.is_evened:
+            return self
+        linear = replace(model, is_linear=True)
+        return replace(self, appearance=linear, levels=model.plain(self.levels))
+
+    def with_edges(self) -> Study:
+        """Also bring objects that are beyond the classes back to them."""
+        model = self.appearance
+        evening = model.evening if model.is_evened else None
+        edges = Edges.of(sample_of(self.images, _SAMPLE), self.levels, evening)
+        survey = self.survey.mapped(dict.fromkeys(self.source.found, Corrections([edges])))
+        return self._keeping(survey, appearance=replace(model, edges=edges))
+
+    def _keeping(self, survey: Survey, **changes: Any) -> Study:
+        """Give a changed copy, whose corrected images are at hand."""
+        other = replace(self, **changes)
+        vars(other)["survey"] = survey
+        return other

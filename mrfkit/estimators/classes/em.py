@@ -127,7 +127,7 @@ def fit_classes(
             levels = _means_of_powers(y, weights, levels, powers)
         else:
             rho = neighbour_correlation(image.values - levels[state.estimate], state.estimate)
-            model, levels = template.step(y, weights, levels, move, model, max(1 - rho / _WHITE, 0))
+            model, levels = template.step(y, weights, levels, move, model, whiteness(rho))
         levels = np.where(moves[:, None], levels, before)
         is_still = np.abs(levels - before).max() < 0.01 * least_gap(levels)
         if is_still and (powers or abs(model.width / last.width - 1) < 0.02):
@@ -143,6 +143,11 @@ def fit_classes(
     if template is likelihood and template.shapes is None:
         fitted = model.replace(shapes=np.asarray(model.shapes)[order])
     return fitted, levels[order]
+
+
+def whiteness(correlation: float) -> float:
+    """Say from 0 to 1 how far residuals of this correlation between neighbours are noise."""
+    return max(1 - correlation / _WHITE, 0)
 
 
 def refine_levels(
@@ -161,6 +166,12 @@ def refine_levels(
     moved[common] = levels[common]
     is_ordered = (by_brightness(moved) == np.arange(len(moved))).all()
     return moved if is_ordered and np.abs(moved - levels).max() > 0.05 * least_gap(levels) else None
+
+
+def first_labels(image: Image, levels: Array) -> Array:
+    """Label an image quickly and with little smoothing, knowing only the levels."""
+    evidence = evidence_of(image, _first_noise(Clusters(), image, levels), levels)
+    return _sweep(replace(evidence, guide=None), _WEAK, None, 5).estimate
 
 
 def _sweep(evidence: Evidence, strength: float, start: State | None, count: int) -> State:

@@ -79,7 +79,9 @@ class Stabiliser:
         rows = np.minimum(np.arange(values.shape[-1]), len(self.knots) - 1)
         if not np.ptp(self.deviations, axis=1).any():
             return np.broadcast_to(self.deviations[rows, 0], values.shape)
-        curves = zip(np.moveaxis(values, -1, 0), self.knots[rows], self.deviations[rows], strict=True)
+        curves = zip(
+            np.moveaxis(values, -1, 0), self.knots[rows], self.deviations[rows], strict=True
+        )
         return np.stack([np.interp(*channel) for channel in curves], axis=-1)
 
     def _table(self, channel: int) -> tuple[Array, Array]:

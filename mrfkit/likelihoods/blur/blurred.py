@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
 
 from mrfkit.core.blur import Blur, Psf
 from mrfkit.core.component import Array
-from mrfkit.core.filters import Coarse, block_sums
 from mrfkit.core.image import Image
 from mrfkit.core.state import State
 from mrfkit.likelihoods.approximations.kinds import Approximation, blurred
@@ -20,6 +18,8 @@ from mrfkit.likelihoods.sensor.level import clipping
 _DARK = 1.0
 #: Data that do go below zero may go so many times further once they are sharp.
 _DEEPER = 16
+#: Totals are matched over windows of this side, in which few counts are still a fair sample.
+_TOTALS = 25
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Camera:
         # Whatever the noise, highlights may be clipped.
         low, high = getattr(noise.likelihood, "limits", None) or (-np.inf, clipping(sample)[1])
         low = -np.inf if noise.keeps_totals else low
-        return cls(psf, noise, float(typical.mean()), float(np.median(variance)) ** 0.5, (low, high))
+        return cls(
+            psf, noise, float(typical.mean()), float(np.median(variance)) ** 0.5, (low, high)
+        )
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class Blurred:
         """Convert to the image's units."""
         kind = self.image.values.dtype.type
         return np.asarray(values * kind(self.camera.unit) + kind(self.camera.zero))
+
+    def seen(self, frame: Array) -> Array:
+        """Blur plain values, of which only those in the frame are known."""
+        return self.plain(self.blur(self.blur.extended(self.scaled(frame))))
 
     def deviations(self, noise: Stabiliser, x: Array) -> Array:
         """Give the deviation that noise would have at these true values."""
@@ -114,17 +120,19 @@ class Blurred:
                 y[at], variance[at] = _beyond(y[at], variance[at], expected[at], side)
         return y, variance
 
-    def with_totals(self, x: Array, width: float = 8) -> Array:
-        """Scale a scene, so that its image has the data's means over this width."""
+    def with_totals(self, x: Array) -> Array:
+        """Scale a scene of counts or powers, so that its image has the data's local means."""
         if not self.camera.noise.keeps_totals:
             return x
-        expected = self.blur(x)
-        y, variance = self.around(expected)
-        light = (np.isfinite(variance) * np.maximum(a - self.floor, 0) for a in (y, expected))
-        wanted, found = (
-            np.maximum(self.blur.adjoint(ndimage.gaussian_filter(a, width, axes=range(x.ndim - 1))), 0)
-            for a in light
-        )
+        y, variance = self.around(expected := self.blur(x))
+
+        def light(frame: Array) -> Array:
+            known = np.where(np.isfinite(variance), np.maximum(frame - self.floor, 0), 0)
+            means = ndimage.uniform_filter(known, _TOTALS, axes=range(x.ndim - 1))
+            return np.asarray(np.maximum(self.blur.adjoint(means), 0))
+
+        wanted, found = light(y), light(expected)
+        # Where there is no light to scale, rounding must not decide.
         trace = 1e-3 * wanted.mean() + 1e-20
         return np.asarray(self.floor + (x - self.floor) * ((wanted + trace) / (found + trace)))
 

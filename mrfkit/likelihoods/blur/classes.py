@@ -73,15 +73,15 @@ class BlurredClasses(Blurred):
         y, variance = self.around(blur(self.scene(belief)))
         weights = 1 / (variance + np.float32((_ROUGHNESS * self._gap) ** 2))
         information = np.maximum(blur.adjoint(weights), 0).mean(axis=-1)
-        own = information * np.float32(np.square(blur.psf.kernel.mean(axis=-1)).sum() / 2)
+        own = information * np.float32(blur.psf.energy / 2)
 
         def pull(belief: Array) -> tuple[Array, Array]:
+            # A pixel's own light is in the blurred scene already. `own` takes it out again.
             scene = self.scene(belief)
             slopes = blur.adjoint((y - blur(scene)) * weights)
             scores = np.einsum("...c,kc->k...", slopes, self._planes)
             if len(belief) == 1:
-                return scores, least * information
-            # Slopes alone favour the furthest levels, and mixtures of them.
+                return scores + (4 * least) * own * belief, least * information
             distances = self._distances(scene)
             scores -= np.einsum("...c,...c", slopes, scene) + own * distances
             spread = np.maximum(np.einsum("k...,k...", belief, distances), least)

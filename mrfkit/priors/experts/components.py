@@ -59,7 +59,9 @@ class Components:
             restore = partial(restore_planes, [Plan.of(networks[0], shape, lags[c])], stride=stride)
             # That is a plan for planes across the first axis, if those are mere signals.
             is_cut = min(stacks.shape[1:]) > 1 or slices.axis == 0
-            stacks[c] = (slices if is_cut else Slices()).restore(restore, stacks[c], stride > STRIDE)
+            stacks[c] = (slices if is_cut else Slices()).restore(
+                restore, stacks[c], stride > STRIDE
+            )
         _mix(channels, self.basis * deviations)
         return channels
 

@@ -30,6 +30,12 @@ class Network:
 
     white: Weights
     coloured: Weights | None = None
+    #: What stands in for `white` in a draft.
+    draft: Weights | None = None
+
+    def for_drafts(self) -> Network:
+        """Give the network to use at twice the stride."""
+        return replace(self, white=self.draft or self.white)
 
     def suited_to(self, correlation: Array) -> tuple[Weights, Array]:
         """Give weights, and the autocovariance to tell them, in units of the spectrum's peak.

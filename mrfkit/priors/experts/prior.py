@@ -19,7 +19,7 @@ from mrfkit.priors.base import Prior
 from mrfkit.priors.experts import storage
 from mrfkit.priors.experts.components import Components
 from mrfkit.priors.experts.networks import Network
-from mrfkit.priors.experts.steps import STRIDE, Weights
+from mrfkit.priors.experts.steps import DRAFT_STRIDE, STRIDE, Weights
 from mrfkit.priors.experts.training import train
 
 _LEAST_EXAMPLE = 16
@@ -31,8 +31,11 @@ def _shipped(name: str) -> Weights:
 
 
 def _network(weights: Weights, name: str) -> Network:
-    """Pair shipped weights with those for coloured noise, which suit no others."""
-    return Network(weights, _shipped(f"{name}_coloured") if weights is _shipped(name) else None)
+    """Pair shipped weights with those for coloured noise and drafts, which suit no others."""
+    if weights is not _shipped(name):
+        return Network(weights)
+    drafts = _shipped(f"{name}_drafts") if name == "photographs" else None
+    return Network(weights, _shipped(f"{name}_coloured"), drafts)
 
 
 class Experts(Prior):
@@ -104,9 +107,10 @@ class Experts(Prior):
     def denoise_coloured(
         self, channels: Array, noise: Stabiliser, structure: Any, deviation: float, is_draft: bool
     ) -> Array:
-        # Twice the stride takes a quarter of the time.
-        stride = 2 * STRIDE if is_draft else STRIDE
-        return np.asarray(structure.restore(channels, noise, deviation, self._both(), stride))
+        plain, guided = self._both()
+        networks = (plain.for_drafts() if is_draft else plain), guided
+        stride = DRAFT_STRIDE if is_draft else STRIDE
+        return np.asarray(structure.restore(channels, noise, deviation, networks, stride))
 
     def _both(self) -> tuple[Network, Network]:
         plain, guided = self.experts(), self.guided_experts()
