@@ -163,6 +163,13 @@ class Blur:
         """The kernel's power spectrum."""
         return np.asarray(np.abs(self.transfer) ** 2)
 
+    @property
+    def squared_frequencies(self) -> Array:
+        """At each entry of a spectrum, the square of its frequency in radians a pixel."""
+        lines = [*map(fft.fftfreq, self.lengths[:-1]), fft.rfftfreq(self.lengths[-1])]
+        squares = np.ix_(*(np.square(2 * np.pi * line, dtype=np.float32) for line in lines))
+        return np.asarray(reduce(np.add, squares)[..., None])
+
     def __call__(self, scene: Array) -> Array:
         return self.filtered(scene, self.transfer, self.shape)
 

@@ -61,7 +61,7 @@ class Evidence:
     correlation : float, optional
         Between the noise of neighbours, if that has been measured.
     blurred : Blurred, optional
-        Under a `psf`, the likelihood of the sharp scene. `scores` then hold only what else is known.
+        Under a `psf`, the likelihood of the sharp scene. `scores` then hold only the pins.
     """
 
     scores: Array

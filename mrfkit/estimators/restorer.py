@@ -117,8 +117,8 @@ class Restorer(FieldEstimator):
         self.bands_ = bands.related_as_in(sample)
         self.likelihood_ = cast(Likelihood, parts.likelihood).fit_noise(sample)
         self.approximation_ = approximate(self.likelihood_, sample)
-        psf = self.psf_ and self.psf_.of_channels(bands.is_live)
-        self.camera_ = psf and Camera.of(psf, self.approximation_, sample)
+        psf = self.psf_.of_channels(bands.is_live) if self.psf_ else None
+        self.camera_ = Camera.of(psf, self.approximation_, sample) if psf else None
         return Prepared(survey, sample)
 
     def _fit_prior(

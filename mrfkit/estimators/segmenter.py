@@ -323,7 +323,7 @@ class Segmenter(FieldEstimator):
             model, corrections = fitter.given(images := survey.images(), levels), {}
         self.classes_: Array = np.arange(count, dtype=np.int32)
         self.likelihood_, self.n_fitted_ = model.likelihood, int(model.moves.sum())
-        self.camera_, self.psf_ = model.camera, model.camera and model.camera.psf
+        self.camera_, self.psf_ = model.camera, model.camera.psf if model.camera else None
         self._keep_levels(model.levels)
         return Prepared(survey, self._sample(images), corrections)
 

@@ -10,10 +10,10 @@ from mrfkit.core.component import Array
 from mrfkit.core.state import State
 from mrfkit.likelihoods.approximations.stabiliser import Stabiliser
 from mrfkit.likelihoods.blur.blurred import Blurred
-from mrfkit.solvers.deconvolution import nearest
+from mrfkit.solvers.deconvolution import nearest, wiener
 
-#: From stabilised channels, their noise, its deviation, and whether a draft will do.
-Denoise = Callable[[Array, Stabiliser, float, bool], Array]
+#: From stabilised channels, their noise, and its deviation, to a draft of the restored ones.
+Denoise = Callable[[Array, Stabiliser, float], Array]
 
 # The next four did best on simulated blurs of Kodak pictures and generated scenes. A third more or
 # less of any costs under 0.1 dB.
@@ -26,8 +26,14 @@ _MARGIN = 1.15
 _TOWARDS_MEAN = 0.3
 #: Each round goes on by this share of the last one's change.
 MOMENTUM = 0.4
-#: More rounds gain 0.01 dB each.
-_ROUNDS = 10
+#: What a contrast of 1 adds to every weight. So little light is far from Gaussian.
+_FAINT = 0.7
+#: A clipped highlight may be wrong by so many times the noise that the denoiser is told of.
+_GLARE = 4
+#: The first scene has at least this share of the light of a smoothed image.
+_LIT = 0.3
+#: Another round would gain 0.02 dB.
+_ROUNDS = 12
 #: No kernel is known well enough to believe a greater contrast, in deviations of the noise.
 _MOST_CONTRAST = 125
 #: How far beyond the frame the prior is applied, in a plane and in a volume.
@@ -47,7 +53,8 @@ class Round(NamedTuple):
 def schedule(power: Array, contrast: float) -> list[Round]:
     """Plan for a kernel's power spectrum, and a contrast in deviations of the noise."""
     plan = []
-    for n, ratio in enumerate(np.geomspace(_FIRST / contrast**2, _LAST, _ROUNDS).tolist()):
+    ratios = np.geomspace(_FIRST / contrast**2, _LAST, _ROUNDS) + _FAINT / contrast**4
+    for n, ratio in enumerate(ratios.tolist()):
         noise = power / (power + ratio) ** 2
         variance = noise.max() ** (1 - _TOWARDS_MEAN) * noise.mean() ** _TOWARDS_MEAN
         plan.append(Round(ratio, _MARGIN * float(variance) ** 0.5, _SHIFTS[n % len(_SHIFTS)]))
@@ -72,20 +79,29 @@ class Deblurring:
         # Data with hardly any noise are treated as if they had so many times as much.
         unit = max(contrast / _MOST_CONTRAST, 1)
         plan = schedule(blur.power, contrast / unit)
-        x = data.start()
+        x = self._first(unit, plan[0].deviation)
         guess = x.copy()
         for this in plan:
             spread = np.square(data.deviations(self.noise, x)) / np.float32(this.ratio)
-            stepped = nearest(blur, *data.around(blur(x)), guess, spread, data.floor, this.ratio)
-            del spread
+            y, variance = data.around(blur(x))
+            variance += data.glare(x, _GLARE * unit * this.deviation) / unit**2
+            stepped = nearest(blur, y, variance, guess, spread, data.floor, this.ratio)
+            del spread, y, variance
             told = this._replace(deviation=unit * this.deviation)
-            self._denoise(stepped, x, told, is_draft=this is not plan[-1])
+            self._denoise(stepped, x, told)
             guess, x = stepped + np.float32(MOMENTUM) * (stepped - x), stepped
             if this is not plan[-1]:
                 yield data.state(x)
-        yield replace(data.state(data.with_totals(x)), change=0.0)
+        yield replace(data.state(data.with_highlights(data.with_totals(x))), change=0.0)
 
-    def _denoise(self, stepped: Array, before: Array, this: Round, is_draft: bool) -> None:
+    def _first(self, unit: float, deviation: float) -> Array:
+        data, smooth = self.data, self.data.start()
+        y, variance = data.around(data.pilot)
+        variance = variance * np.float32(unit**2) + data.glare(smooth, _GLARE * unit * deviation)
+        # A scene that rings down to no light would have no noise there, and could not rise again.
+        return np.maximum(wiener(data.blur, y, variance), data.floor + _LIT * (smooth - data.floor))
+
+    def _denoise(self, stepped: Array, before: Array, this: Round) -> None:
         """Denoise a scene in place, in and around the frame."""
         data, beyond = self.data, _BEYOND[stepped.ndim > 3]
         near = tuple(slice(max(s.start - beyond, 0), s.stop + beyond) for s in data.blur.frame)
@@ -95,7 +111,7 @@ class Deblurring:
         channels += np.moveaxis(down / data.deviations(self.noise, before[near]), -1, 0)
         shifts = [0, *(s * (n > 1) for s, n in zip(this.shifts, down.shape[:-1], strict=False))]
         channels = np.pad(channels, [(shift, 0) for shift in shifts], "symmetric")
-        channels = self.denoise(channels, self.noise, this.deviation, is_draft)
+        channels = self.denoise(channels, self.noise, this.deviation)
         channels = channels[tuple(slice(shift, None) for shift in shifts)]
         values = data.scaled(self.noise.backward(channels, data.image.values.dtype))
         stepped[near] = np.maximum(values, data.floor)

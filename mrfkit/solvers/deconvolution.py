@@ -1,4 +1,4 @@
-"""The step towards blurred data: the scene that explains them and stays near a guess."""
+"""Scenes that explain blurred data, under Gaussian priors."""
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from mrfkit.solvers.kernels.dual import slope_and_bend
 _TOLERANCE, _STEPS = 0.01, 12
 #: Newton's method follows the pixels that reach or leave the floor along a step.
 _NEWTON = 3
+#: A first guess takes so many steps, for a scene that is alike over so many pixels.
+_FIRST_STEPS, _LENGTH = 8, 10
 
 
 def nearest(
@@ -46,6 +48,35 @@ def nearest(
         free += back
         del back, noise, steepest  # A volume's transforms need the room.
     return np.maximum(free, least, out=free)
+
+
+def wiener(blur: Blur, y: Array, variance: Array) -> Array:
+    """Give the likeliest scene whose power falls with the square of the frequency.
+
+    Unlike a filter, this leaves open what lies beyond the frame and in holes.
+    """
+    known, space = np.isfinite(variance), tuple(range(y.ndim - 1))
+    variance = np.where(known, variance, 0)
+    mean = y.mean(space, float, where=known).astype(np.float32)
+    errors = (y - mean) * known
+    spectrum = 1 / (_LENGTH**-2 + blur.squared_frequencies)
+    spectrum = spectrum * (np.square(errors).mean(space, where=known) / spectrum.mean())
+    seen, typical = spectrum * blur.power, variance.mean(space, where=known)
+
+    def filtered(u: Array, gains: Array) -> Array:
+        return np.asarray(known * blur.filtered(u, gains, blur.shape))
+
+    u, way, last = np.zeros_like(y), np.zeros_like(y), np.inf
+    for _ in range(_FIRST_STEPS):
+        steepest = filtered(errors, 1 / (seen + typical))
+        if not (size := _dot(errors, steepest)) > 0:
+            break
+        way, last = steepest + size / last * way, size
+        change = filtered(way, seen) + variance * way
+        length = size / _dot(way, change)
+        u += length * way
+        errors -= length * change
+    return np.asarray(mean + blur.filtered(u, spectrum * blur.transfer.conj(), blur.scene))
 
 
 def _dot(a: Array, b: Array) -> float:

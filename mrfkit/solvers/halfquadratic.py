@@ -32,7 +32,8 @@ class HalfQuadratic(Solver):
 
     The noise is first made Gaussian and even. Unless its tails are heavy, that is one transform,
     and the denoiser is called once. Otherwise each observation is replaced by a Gaussian one
-    around the current estimate, which takes four rounds, as does inferring holes.
+    around the current estimate, which takes four rounds, as does inferring holes. A blur takes
+    twelve rounds, each with a step towards the data.
 
     Examples
     --------
@@ -72,7 +73,8 @@ class HalfQuadratic(Solver):
     ) -> Iterator[State]:
         yield State(problem.image.values)
         if problem.image.valid.any() and problem.blurred:
-            noise, denoise = problem.gaussian.stabiliser.exact(), partial(self._denoised, prior)
+            noise = problem.gaussian.stabiliser.exact()
+            denoise = partial(self._denoised, prior, is_draft=True)
             yield from Deblurring(problem.blurred, noise, denoise).rounds(self.contrast_)
         elif problem.image.valid.any():
             yield from self._rounds(prior, problem, self.coarser_)

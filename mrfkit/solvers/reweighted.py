@@ -110,7 +110,8 @@ def _deblurred(prior: PairCosted, problem: Observation, start: State | None) -> 
     x, gap = scene * np.float64(unit), np.zeros_like(scene)
     while True:
         spread = np.full_like(scene, 1 / ratio)
-        gap += nearest(blur, *data.around(blur(scene)), scene - gap, spread, data.floor, ratio)
+        y, variance = data.around(blur(scene))
+        gap += nearest(blur, y, variance, scene - gap, spread, data.floor, ratio)
         errors, trust = unit * gap.astype(float) - x, np.array(ratio / unit**2)
         x = x + (move := pairs.move(x, errors, trust))
         scene = (x / unit).astype(np.float32)

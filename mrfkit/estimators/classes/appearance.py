@@ -96,8 +96,9 @@ class Appearance:
             shading = shading.matched(classes.levels, self.reference)
         if not (self.is_linear and self.evening):
             return Corrections([self.evening, shading, self.edges])
-        steps = [self.evening, shading, Unevening(self.evening)] if shading else []
-        return Corrections([*steps, self.edges])
+        if shading:
+            return Corrections([self.evening, shading, Unevening(self.evening), self.edges])
+        return Corrections([self.edges])
 
     def find_correction(self, overview: Image, shape: tuple[int, ...]) -> Corrections:
         return self.correction(self.classes_of(overview, shape))

@@ -50,6 +50,7 @@ class _Mixed(Approximation):
 
     levels: Array
     variances: Array
+    gains_from_scoring = False
 
     @classmethod
     def of(cls, noise: Clusters, levels: Array, correlation: float) -> _Mixed:
@@ -129,7 +130,7 @@ def fit_sharp_classes(
     return camera, levels, misfit(left, image.valid, levels)
 
 
-def _some_rows(image: Image, limit: int) -> tuple[Array, ...]:
+def _some_rows(image: Image, limit: int) -> Any:
     return np.unravel_index(thin(np.flatnonzero(image.valid), limit), image.shape)
 
 

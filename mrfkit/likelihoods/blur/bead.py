@@ -38,12 +38,12 @@ def psf_from_bead(image: ArrayLike) -> Array:
     >>> bool(kernel.argmax() == kernel.size // 2), round(float(kernel.max()), 2)
     (True, 0.07)
     """
-    values = np.ma.asanyarray(image)
+    values = np.asanyarray(image)
     if values.dtype.kind not in "iuf" or not 1 <= values.ndim <= 3 or values.size < 3:
         raise ValueError(
             f"A bead's image must hold numbers on one to three axes, got shape {values.shape}."
         )
-    values = values.astype(float).filled(np.nan)
+    values = np.ma.filled(values.astype(float), np.nan)
     if not np.isfinite(values).all():
         raise ValueError("The bead's image contains NaN or infinity. Crop it to the bead.")
     # A hot pixel has no bright neighbours.
@@ -82,7 +82,7 @@ def _lit(light: Array, peak: tuple[np.intp, ...], noise: float) -> Array:
 
 
 def _centred(light: Array, peak: tuple[np.intp, ...]) -> Array:
-    """Move the middle of what is over a quarter of the height of a peak to the centre of a kernel."""
+    """Make a kernel whose centre is the middle of the upper three quarters of a peak."""
     near = tuple(slice(max(p - 1, 0), p + 2) for p in peak)
     core = np.maximum(light - light[near].max() / 4, 0)
     pieces, _ = ndimage.label(core)

@@ -1,6 +1,6 @@
 """Observations of a blurred scene, under any noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import ndimage, special
 
 from mrfkit.core.blur import Blur, Psf
 from mrfkit.core.component import Array
+from mrfkit.core.filters import median_of_nine, smooth_fill
 from mrfkit.core.image import Image
 from mrfkit.core.state import State
 from mrfkit.likelihoods.approximations.kinds import Approximation, blurred
@@ -20,6 +21,7 @@ _DARK = 1.0
 _DEEPER = 16
 #: Totals are matched over windows of this side, in which few counts are still a fair sample.
 _TOTALS = 25
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ class Blurred:
     @cached_property
     def pilot(self) -> Array:
         """The observations, smoothed and without holes."""
-        return self.scaled(blurred(self.image))
+        image, noise = self.image, self.camera.noise
+        if noise.gains_from_scoring and not noise.keeps_totals:  # The tails are heavy.
+            image = replace(image, values=median_of_nine(median_of_nine(smooth_fill(image))))
+        return self.scaled(blurred(image))
 
     def start(self) -> Array:
         """Give a smooth scene without holes, to start from."""
@@ -119,6 +124,31 @@ class Blurred:
                 at &= self.image.valid[..., None]
                 y[at], variance[at] = _beyond(y[at], variance[at], expected[at], side)
         return y, variance
+
+    @cached_property
+    def _highlights(self) -> Array | None:
+        """The pixels of the scene whose light falls nearly all on clipped ones, if there are any."""
+        is_clipped = (self.image.values >= self.camera.limits[1]) & self.image.valid[..., None]
+        if not is_clipped.any():
+            return None
+        return self.blur.adjoint(is_clipped.astype(np.float32)) > _NEARLY_ALL
+
+    def glare(self, x: Array, doubt: float) -> Array | float:
+        """Give the variance that clipped highlights add around them, each in this much doubt.
+
+        The pixels beside one get their light from it, and would otherwise ring to explain that.
+        """
+        if self._highlights is None:
+            return 0.0
+        excess = np.maximum(x - self.scaled(np.array(self.camera.limits[1])), 0)
+        return np.square(self.blur(np.float32(doubt) * self._highlights + excess / 2))
+
+    def with_highlights(self, x: Array) -> Array:
+        """Raise to the limit whatever is clipped, of which the data say no more."""
+        if self._highlights is None:
+            return x
+        top = self.scaled(np.array(self.camera.limits[1]))
+        return np.where(self._highlights, np.maximum(x, top), x)
 
     def with_totals(self, x: Array) -> Array:
         """Scale a scene of counts or powers, so that its image has the data's local means."""
