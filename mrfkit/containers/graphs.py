@@ -30,7 +30,7 @@ def in_tiles(scene: Scene, operation: Operation) -> Any:
     """Apply an operation to overlapping tiles of a lazy scene."""
     halo, ndim = -(-operation.halo // _ALIGNED) * _ALIGNED, len(scene.shape)
     length, dtype = operation.output.layout(scene)
-    tiling = _tiling(scene, halo, max(scene.n_channels, length))
+    tiling = _tiling(scene, halo, operation.margin, max(scene.n_channels, length))
     depth = {axis: halo for axis, count in enumerate(tiling.counts) if count > 1}
     settings, backdrop = settings_of(scene, operation, is_tiled=bool(depth)), None
     if operation.fills and depth:
@@ -92,7 +92,7 @@ def _opaque(item: Any) -> Any:
     return item if dask.is_dask_collection(item) else dask.delayed(lambda: item, pure=False)()
 
 
-def _tiling(scene: Scene, halo: int, planes: int) -> Tiling:
+def _tiling(scene: Scene, halo: int, margin: int, planes: int) -> Tiling:
     """Cut each axis evenly, into about the user's chunks as far as the bounds on a tile allow."""
     room, counts = TILE / planes, [1] * len(scene.shape)
     by_length = np.argsort(scene.shape, kind="stable")
@@ -100,7 +100,9 @@ def _tiling(scene: Scene, halo: int, planes: int) -> Tiling:
         n, chunk = scene.shape[axis], max(scene.arrays[0].chunks[axis])
         wanted = max(min(chunk, _USUAL ** (2 / len(by_length)) * 1.001), _HALOS * halo)
         most = max(n // (halo + 2 * _ALIGNED), 1)
-        counts[axis] = min(math.ceil(n / min(wanted, room ** (1 / left))), most)
+        # A margin lies on both sides, and has widened the halo.
+        side = max((side := room ** (1 / left)) - 3 * margin, side / 2)
+        counts[axis] = min(math.ceil(n / min(wanted, side)), most)
         room /= n / counts[axis]
     return Tiling.even(scene.shape, counts, _ALIGNED)
 

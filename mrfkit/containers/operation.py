@@ -75,6 +75,10 @@ class Operation(Protocol):
         """By how many pixels tiles must overlap."""
 
     @property
+    def margin(self) -> int:
+        """How far beyond its input `solve` works, which takes memory too."""
+
+    @property
     def fills(self) -> bool:
         """Whether `solve` gives values in holes too."""
 

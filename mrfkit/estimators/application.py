@@ -48,6 +48,7 @@ class Application:
     plan: Plan
     output: Output
     halo: int
+    margin: int
     fills: bool
     verbose: bool
     #: From an overview and the shape of an image to its correction, unless that is known.

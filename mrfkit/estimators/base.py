@@ -236,12 +236,12 @@ class FieldEstimator(ImageTransformer):
         return {scene: partial(application.result, image, state)}
 
     def _sample(self, images: Sequence[Image], side: int = 181, **wishes: bool) -> Image:
-        return sample_of(images, self._sample_size, side, gap=self._blurred_reach, **wishes)
+        return sample_of(images, self._sample_size, side, gap=2 * self._reach, **wishes)
 
     @property
-    def _blurred_reach(self) -> int:
-        """How far apart two pixels may be, and still share their light."""
-        return 2 * self.psf_.reach if self.psf_ else 0
+    def _reach(self) -> int:
+        """How far a blur carries light."""
+        return self.psf_.reach if self.psf_ else 0
 
     @property
     def _sample_size(self) -> int:
@@ -267,7 +267,8 @@ class FieldEstimator(ImageTransformer):
         return {
             "solver": self.solver_,
             "plan": self.plan_,
-            "halo": self.solver_.halo(self.prior_, self.ndim_) + self._blurred_reach,
+            "halo": self.solver_.halo(self.prior_, self.ndim_) + self._reach,
+            "margin": self._reach,
             "fills": self.fill_missing,
             "verbose": bool(self.verbose),
         }

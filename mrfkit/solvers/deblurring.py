@@ -27,6 +27,7 @@ _TOWARDS_MEAN = 0.3
 #: Each round goes on by this share of the last one's change.
 MOMENTUM = 0.4
 #: What a contrast of 1 adds to every weight. So little light is far from Gaussian.
+#: It falls with the sixth power, to be gone by a contrast of 3.
 _FAINT = 0.7
 #: A clipped highlight may be wrong by so many times the noise that the denoiser is told of.
 _GLARE = 4
@@ -53,7 +54,7 @@ class Round(NamedTuple):
 def schedule(power: Array, contrast: float) -> list[Round]:
     """Plan for a kernel's power spectrum, and a contrast in deviations of the noise."""
     plan = []
-    ratios = np.geomspace(_FIRST / contrast**2, _LAST, _ROUNDS) + _FAINT / contrast**4
+    ratios = np.geomspace(_FIRST / contrast**2, _LAST, _ROUNDS) + _FAINT / contrast**6
     for n, ratio in enumerate(ratios.tolist()):
         noise = power / (power + ratio) ** 2
         variance = noise.max() ** (1 - _TOWARDS_MEAN) * noise.mean() ** _TOWARDS_MEAN

@@ -12,7 +12,7 @@ _TOLERANCE, _STEPS = 0.01, 12
 #: Newton's method follows the pixels that reach or leave the floor along a step.
 _NEWTON = 3
 #: A first guess takes so many steps, for a scene that is alike over so many pixels.
-_FIRST_STEPS, _LENGTH = 8, 10
+_FIRST_STEPS, _LENGTH = 12, 10
 
 
 def nearest(
