@@ -67,6 +67,12 @@ class Density(Likelihood):
         sizes = {name: spread if name == "scale" else 4.0 for name in self.unset()}
         return {name: self.bounds_of(name).usual(size) for name, size in sizes.items()}
 
+    def curvature(self, r: Array) -> Array:
+        """Fit a parabola about zero to −log f, tangent at each r. A cusp at zero is rounded off."""
+        far, zero = np.copysign(np.maximum(np.abs(r), 0.01 * self.width), r), np.zeros(1)
+        rise = self.finite_logpdf(0.995 * far, zero) - self.finite_logpdf(1.005 * far, zero)
+        return np.asarray(np.clip(rise / (0.01 * far * far), 0, 1e4 / self.width**2))
+
     def standard_grid(self) -> tuple[Array, Array]:
         """Discretise the standard density into points and their masses."""
         r, log_masses = self._log_masses(8001)

@@ -29,8 +29,8 @@ MOMENTUM = 0.4
 #: What a contrast of 1 adds to every weight. So little light is far from Gaussian.
 #: It falls with the sixth power, to be gone by a contrast of 3.
 _FAINT = 0.7
-#: A clipped highlight may be wrong by so many times the noise that the denoiser is told of.
-_GLARE = 4
+#: A clipped highlight may be wrong by these shares of the range, in the first round and the last.
+_GLARE = 1.0, 0.03
 #: The first scene has at least this share of the light of a smoothed image.
 _LIT = 0.3
 #: Another round would gain 0.02 dB.
@@ -80,12 +80,12 @@ class Deblurring:
         # Data with hardly any noise are treated as if they had so many times as much.
         unit = max(contrast / _MOST_CONTRAST, 1)
         plan = schedule(blur.power, contrast / unit)
-        x = self._first(unit, plan[0].deviation)
+        x = self._first(unit)
         guess = x.copy()
-        for this in plan:
+        for this, doubt in zip(plan, np.geomspace(*_GLARE, len(plan)), strict=True):
             spread = np.square(data.deviations(self.noise, x)) / np.float32(this.ratio)
             y, variance = data.around(blur(x))
-            variance += data.glare(x, _GLARE * unit * this.deviation) / unit**2
+            variance += data.glare(x, doubt) / unit**2
             stepped = nearest(blur, y, variance, guess, spread, data.floor, this.ratio)
             del spread, y, variance
             told = this._replace(deviation=unit * this.deviation)
@@ -95,10 +95,10 @@ class Deblurring:
                 yield data.state(x)
         yield replace(data.state(data.with_highlights(data.with_totals(x))), change=0.0)
 
-    def _first(self, unit: float, deviation: float) -> Array:
+    def _first(self, unit: float) -> Array:
         data, smooth = self.data, self.data.start()
         y, variance = data.around(data.pilot)
-        variance = variance * np.float32(unit**2) + data.glare(smooth, _GLARE * unit * deviation)
+        variance = variance * np.float32(unit**2) + data.glare(smooth, _GLARE[0])
         # A scene that rings down to no light would have no noise there, and could not rise again.
         return np.maximum(wiener(data.blur, y, variance), data.floor + _LIT * (smooth - data.floor))
 

@@ -60,7 +60,7 @@ class Reweighted(Solver):
             trust = (
                 1 / additive.variance
                 if additive.density is None
-                else _curvature(additive.density, errors)
+                else additive.density.curvature(errors)
             )
             x = x + (move := pairs.move(x, errors, trust * image.valid[..., None]))
             yield State(x, float(np.sqrt(np.mean(move**2)) / pairs.unit))
@@ -91,7 +91,7 @@ class _Pairs:
         """Give the way to the least of all the parabolas, where the data's are `errors` away."""
         force, ties, unit = trust * errors, [], self.unit
         for (a, b), strength in zip(self.windows, self.strengths, strict=True):
-            tie = strength * _curvature(self.potential, step := x[b] - x[a])
+            tie = strength * self.potential.curvature(step := x[b] - x[a])
             force[a] += tie * step
             force[b] -= tie * step
             ties.append(tie * unit**2)
@@ -106,7 +106,7 @@ def _deblurred(prior: PairCosted, problem: Observation, start: State | None) -> 
     yield data.state(scene)
     pairs = _Pairs.of(prior, np.ones(blur.scene, bool), problem.image.spacing, unit)
     # The two agree soonest if their gap costs about as much as a step between pixels does.
-    ratio = float(np.clip(beta * unit**2 * _curvature(potential, np.array([unit]))[0], 1e-4, 1))
+    ratio = float(np.clip(beta * unit**2 * potential.curvature(np.array([unit]))[0], 1e-4, 1))
     x, gap = scene * np.float64(unit), np.zeros_like(scene)
     while True:
         spread = np.full_like(scene, 1 / ratio)
@@ -119,13 +119,6 @@ def _deblurred(prior: PairCosted, problem: Observation, start: State | None) -> 
         # A change counts by as much as is left of it in the image.
         change = float(np.sqrt(blur.psf.energy * np.mean(move**2)) / unit)
         yield replace(data.state(data.with_totals(np.maximum(scene, data.floor))), change=change)
-
-
-def _curvature(density: Density, r: Array) -> Array:
-    """Fit a parabola about zero to −log f, tangent at each r. A cusp at zero is rounded off."""
-    far, zero = np.copysign(np.maximum(np.abs(r), 0.01 * density.width), r), np.zeros(1)
-    rise = density.finite_logpdf(0.995 * far, zero) - density.finite_logpdf(1.005 * far, zero)
-    return np.asarray(np.clip(rise / (0.01 * far * far), 0, 1e4 / density.width**2))
 
 
 def _solve(trust: Array, ties: list[Array], windows: list[Any], force: Array) -> Array:

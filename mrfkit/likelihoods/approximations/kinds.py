@@ -102,8 +102,11 @@ class _OfDensity(Approximation):
     def linear(self, y: Array, pilot: Array) -> tuple[Array, Array | float]:
         if not self.gains_from_scoring:
             return super().linear(y, pilot)
-        values, noise, _ = self.around(y, pilot)
-        return values, noise.deviations[0, 0] ** 2
+        # A far value counts for less, but still pulls: it may be the pilot that is wrong.
+        density, width = self.likelihood, np.array([self.likelihood.width])
+        usual = self.around(np.zeros((1, 1)), np.zeros((1, 1))).stabiliser.deviations[0, 0] ** 2
+        trust = density.curvature(np.maximum(np.abs(y - pilot), width)) / density.curvature(width)
+        return y, usual / np.clip(trust, 1e-12, 1)
 
     def around(self, y: Array, estimate: Array) -> Gaussianised:
         return Gaussianised(*scoring.gaussianised_additive(self.likelihood, y, estimate), estimate)

@@ -49,7 +49,8 @@ class Camera:
         some = sample.some_pixels(2**12).astype(float)
         # Most of a sparse image is black, where counts have no noise.
         typical = np.maximum(np.median(some, axis=0), some.mean(axis=0))
-        variance = noise.linear(some, np.broadcast_to(typical, some.shape))[1]
+        flat = np.broadcast_to(typical, some.shape)
+        variance = noise.linear(flat if noise.likelihood.is_additive else some, flat)[1]
         # Whatever the noise, highlights may be clipped.
         low, high = getattr(noise.likelihood, "limits", None) or (-np.inf, clipping(sample)[1])
         low = -np.inf if noise.keeps_totals else low
@@ -127,21 +128,22 @@ class Blurred:
 
     @cached_property
     def _highlights(self) -> Array | None:
-        """The pixels of the scene whose light falls nearly all on clipped ones, if there are any."""
+        """The pixels of the scene whose light falls nearly all on clipped ones, if any are."""
         is_clipped = (self.image.values >= self.camera.limits[1]) & self.image.valid[..., None]
         if not is_clipped.any():
             return None
         return self.blur.adjoint(is_clipped.astype(np.float32)) > _NEARLY_ALL
 
     def glare(self, x: Array, doubt: float) -> Array | float:
-        """Give the variance that clipped highlights add around them, each in this much doubt.
+        """Give the variance that clipped highlights add, each in `doubt` by a share of the range.
 
         The pixels beside one get their light from it, and would otherwise ring to explain that.
         """
         if self._highlights is None:
             return 0.0
-        excess = np.maximum(x - self.scaled(np.array(self.camera.limits[1])), 0)
-        return np.square(self.blur(np.float32(doubt) * self._highlights + excess / 2))
+        top = self.scaled(np.array(self.camera.limits[1]))
+        error = np.float32(doubt * (top - self.pilot.min())) * self._highlights
+        return np.square(self.blur(error + np.maximum(x - top, 0) / 2))
 
     def with_highlights(self, x: Array) -> Array:
         """Raise to the limit whatever is clipped, of which the data say no more."""
@@ -155,16 +157,17 @@ class Blurred:
         if not self.camera.noise.keeps_totals:
             return x
         y, variance = self.around(expected := self.blur(x))
+        is_known, space = np.isfinite(variance), range(x.ndim - 1)
 
-        def light(frame: Array) -> Array:
-            known = np.where(np.isfinite(variance), np.maximum(frame - self.floor, 0), 0)
-            means = ndimage.uniform_filter(known, _TOTALS, axes=range(x.ndim - 1))
-            return np.asarray(np.maximum(self.blur.adjoint(means), 0))
+        def mean(frame: Array) -> Array:
+            return np.asarray(ndimage.uniform_filter(frame, _TOTALS, axes=space))
 
-        wanted, found = light(y), light(expected)
+        wanted, found = (mean(is_known * np.maximum(a - self.floor, 0)) for a in (y, expected))
         # Where there is no light to scale, rounding must not decide.
         trace = 1e-3 * wanted.mean() + 1e-20
-        return np.asarray(self.floor + (x - self.floor) * ((wanted + trace) / (found + trace)))
+        # A step of Richardson–Lucy on the local means keeps the total.
+        gains = 1 + self.blur.adjoint(mean((wanted + trace) / (found + trace) - 1))
+        return np.asarray(self.floor + (x - self.floor) * np.maximum(gains, 0))
 
     def state(self, x: Array) -> State:
         """Give the part of a scene that is in the frame."""
