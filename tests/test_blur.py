@@ -147,6 +147,17 @@ def test_holes_and_clipped_highlights_do_not_ring():
     assert np.nanmax(np.abs(x - 100)) < 8
 
 
+@pytest.mark.parametrize(("gain", "zero"), [(2, 0), (1, -70)])
+def test_large_clipped_areas_leave_the_rest_sharp(gain, zero):
+    y, truth = (a.clip(0, 255) for a in (noisy(gain * BLURRED + zero, 3), gain * SHARP + zero))
+    x = Restorer(psf=1.5).fit_transform(y.round())
+    assert rmse(x.clip(0, 255), truth) < 0.9 * rmse(y, truth)
+
+
+def test_noise_that_a_tiny_image_hides_from_the_sensor_is_not_amplified():
+    assert Restorer(psf=1.5).fit_transform(noisy(np.full((8, 8), 50), 3)).std() < 3
+
+
 def test_each_channel_has_its_own_kernel_even_beside_a_dead_one():
     kernels = np.stack([SHAKE, SHAKE, SHAKE[::-1]], axis=-1)
     scene = 40 + 120.0 * patches((64, 64))
@@ -256,7 +267,7 @@ def test_the_width_of_soft_edges_is_found(width):
         (np.zeros((3, 3)), "positive sum"),
         (np.ones((3, 3, 3)), "2 axes of space"),
         (np.ones(2), "2 axes of space"),
-        ((1, 2, 3), "each of 2 axes"),
+        ((1, 2, 3), "each of the image's 2 axes"),
         (-1, "at least 0"),
         (1e5, "over the limit"),
         ("wide", "psf must be"),
@@ -302,6 +313,7 @@ def test_a_bead_off_centre_on_a_noisy_ground_gives_its_kernel():
     image = np.random.default_rng(0).poisson(
         100 + 4000 * widefield((36, 48, 48), (16.4, 26.3, 21.6))
     )
+    image += np.arange(48)
     image[2, 3, 4] = 30000
     kernel = psf_from_bead(image)
     expected = widefield(kernel.shape, np.array(kernel.shape) // 2)
@@ -312,7 +324,13 @@ def test_a_bead_off_centre_on_a_noisy_ground_gives_its_kernel():
 
 @pytest.mark.parametrize(
     ("image", "cause"),
-    [(noisy(np.zeros((64, 64)), 1), "No bead"), ([[1, np.nan, 2]], "NaN"), (5, "three axes")],
+    [
+        (noisy(np.zeros((64, 64)), 1), "No bead"),
+        (-widefield((1, 21, 21), (0, 9, 9))[0], "No bead"),
+        (np.ones((9, 9, 3)), "one channel"),
+        ([[1, np.nan, 2]], "NaN"),
+        (5, "three axes"),
+    ],
 )
 def test_an_image_without_a_bead_is_refused(image, cause):
     with pytest.raises(ValueError, match=cause):
@@ -336,3 +354,12 @@ def test_the_command_line_takes_numbers_a_kernel_or_a_bead():
     said = mrfkit("segment", "in.npy", "kernel.tif", "--psf", "kernel.tif", "--overwrite", status=1)
     assert "which is read" in said
     assert "takes a file" in mrfkit("restore", "in.npy", "new.npy", "--psf", "1;2", status=1)
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_bead_of_a_stack_needs_a_volume():
+    tifffile.imwrite("in.tif", noisy(np.zeros((6, 16, 16)), 1), photometric="minisblack")
+    np.save("bead.npy", 1e3 * widefield((15, 21, 21), (7, 10, 10)))
+    arguments = "restore", "in.tif", "out.tif", "--psf-bead", "bead.npy", "--axes"
+    assert "--axes zyx" in mrfkit(*arguments, "nyx", status=1)
+    assert "wrote" in mrfkit(*arguments, "zyx")

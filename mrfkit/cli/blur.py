@@ -29,7 +29,9 @@ def file_of(options: dict[str, Any]) -> Path | None:
     if text is None or deviations(text) is not None:
         return options["psf_bead"] and Path(options["psf_bead"])
     if not (path := Path(os.path.expanduser(text))).exists() or not text:  # noqa: PTH111
-        raise ValueError(f"--psf takes a file, or numbers such as 3,1,1, but got {text!r}.")
+        raise ValueError(
+            f"--psf takes a file, or numbers such as 3,1,1. There is no file {text!r}."
+        )
     return path
 
 
@@ -48,22 +50,26 @@ def read(options: dict[str, Any]) -> Picture | None:
 def kernel_for(image: Picture, blur: Picture, is_bead: bool) -> Any:
     """Give a kernel on an image's axes of space, with channels last if it has several."""
     space = image.axes.translate(dict.fromkeys(map(ord, "ntc")))
-    # Axes that the file does not name are the image's own.
-    own = "".join(a for a, n in zip(blur.axes, blur.values.shape, strict=True) if n > 1)
-    if set(own) - set("zyxc") or (len(space) == blur.values.ndim and "c" not in blur.axes):
-        values = blur.values if len(space) == blur.values.ndim else blur.values.squeeze()
-        is_named = sorted(blur.axes) == sorted(space)
-        blur = blur if is_named else Picture(values, (space + "c" + "?" * 9)[: values.ndim])
+    if set(blur.axes) - set("zyxc"):
+        # Axes that the file does not name are the image's own, and only channels come last.
+        values = blur.values if blur.values.ndim == len(space) else blur.values.squeeze()
+        is_coloured = values.ndim == len(space) + 1 and values.shape[-1] == image.size("c") > 1
+        letters = space + "c" * is_coloured
+        blur = Picture(values, letters if len(letters) == values.ndim else "?" * values.ndim)
     try:
         values = blur.arranged(space + "c").values
     except ValueError:
         raise ValueError(
-            f"The blur has shape {blur.values.shape}, which does not fit the axes {space}."
+            f"The blur has shape {blur.values.shape}, which does not fit the axes {space}. If "
+            "the pages of a file form a volume, pass --axes zyx."
         ) from None
     # A grey picture may be stored as three equal channels.
     planes = np.moveaxis(values[..., :1] if (values == values[..., :1]).all() else values, -1, 0)
     if not is_bead:
         return np.stack(planes, axis=-1)
-    kernels = [psf_from_bead(plane) for plane in planes]
+    try:
+        kernels = [psf_from_bead(plane) for plane in planes]
+    except ValueError as error:
+        raise ValueError(f"--psf-bead: {error}") from error
     shape = np.max([kernel.shape for kernel in kernels], axis=0)
     return np.stack([np.pad(k, (shape - k.shape)[:, None] // 2) for k in kernels], axis=-1)

@@ -108,8 +108,9 @@ def checked_psf(given: Any) -> Array:
 def _gaussian(deviations: Array, ndim: int) -> Array:
     if deviations.shape not in ((), (ndim,)) or (deviations < 0).any():
         raise ValueError(
-            f"psf needs one deviation of at least 0, or one for each of {ndim} axes of space, got "
-            f"{deviations.tolist()}. A kernel goes in an array."
+            f"psf needs a number of at least 0, or one for each of the image's {ndim} axes of "
+            f"space, got {deviations.tolist()}. A stack is a volume only if its axes are named "
+            "zyx, and a kernel goes in an array."
         )
     deviations = np.broadcast_to(deviations, ndim)
     radii = np.floor(_TAILS * np.minimum(deviations, _LARGEST) + 0.5)

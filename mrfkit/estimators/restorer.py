@@ -18,6 +18,7 @@ from mrfkit.estimators.inputs import refuse_weights
 from mrfkit.likelihoods import Likelihood
 from mrfkit.likelihoods.approximations.kinds import approximate, observe
 from mrfkit.likelihoods.blur.blurred import Blurred, Camera
+from mrfkit.likelihoods.blur.clipping import unclipped
 
 
 class Restorer(FieldEstimator):
@@ -115,7 +116,8 @@ class Restorer(FieldEstimator):
             raise ValueError("No pixel of X has data in all its bands. Restore them one by one.")
         sample = self._sample(images, varied=True)
         self.bands_ = bands.related_as_in(sample)
-        self.likelihood_ = cast(Likelihood, parts.likelihood).fit_noise(sample)
+        noisy = unclipped(sample) if self.psf_ else sample
+        self.likelihood_ = cast(Likelihood, parts.likelihood).fit_noise(noisy)
         self.approximation_ = approximate(self.likelihood_, sample)
         psf = self.psf_.of_channels(bands.is_live) if self.psf_ else None
         self.camera_ = Camera.of(psf, self.approximation_, sample) if psf else None

@@ -72,19 +72,18 @@ class Solver(Component, ABC):
 
     def require(self, prior: Prior, is_blurred: bool = False) -> None:
         """Refuse a prior or a blur that this solver cannot serve, naming the solvers that can."""
-        if is_blurred and not self.serves_blur:
-            others = [type(s).__name__ for s in built_in() if s.serves_blur and s.serves(prior)]
-            raise ValueError(
-                f"The solver {type(self).__name__} cannot serve a psf. Solvers that can, with the "
-                f"prior {type(prior).__name__}: {', '.join(others) or 'none'}."
-            )
+        name, kind = type(self).__name__, type(prior).__name__
+        able = (s for s in built_in() if s.serves(prior) and s.serves_blur >= is_blurred)
         if not self.serves(prior):
             lacking = ", ".join(self._lacking(prior))
-            others = [type(other).__name__ for other in built_in() if other.serves(prior)]
-            raise ValueError(
-                f"The solver {type(self).__name__} cannot serve the prior {type(prior).__name__}, "
-                f"which has no {lacking}. Solvers that can: {', '.join(others) or 'none'}."
-            )
+            cause = f"The solver {name} cannot serve the prior {kind}, which has no {lacking}."
+        elif is_blurred and not self.serves_blur:
+            cause = f"The solver {name} cannot serve a psf, under the prior {kind}."
+        else:
+            return
+        others = ", ".join(type(other).__name__ for other in able)
+        advice = ", so leave the prior to the default" * (is_blurred and not others)
+        raise ValueError(f"{cause} Solvers that can: {others or 'none'}{advice}.")
 
 
 def built_in() -> list[Solver]:

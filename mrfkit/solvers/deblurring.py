@@ -29,7 +29,7 @@ MOMENTUM = 0.4
 #: What a contrast of 1 adds to every weight. So little light is far from Gaussian.
 #: It falls with the sixth power, to be gone by a contrast of 3.
 _FAINT = 0.7
-#: A clipped highlight may be wrong by these shares of the range, in the first round and the last.
+#: What is clipped may be wrong by these shares of the range, in the first round and the last.
 _GLARE = 1.0, 0.03
 #: The first scene has at least this share of the light of a smoothed image.
 _LIT = 0.3
@@ -74,12 +74,14 @@ class Deblurring:
     noise: Stabiliser
     denoise: Denoise
 
-    def rounds(self, contrast: float) -> Iterator[State]:
-        """Yield each round's estimate, for an image of this contrast in deviations of its noise."""
+    def rounds(self, contrast: float, excess: float) -> Iterator[State]:
+        """Yield each round's estimate, for an image of this contrast in deviations of its noise.
+
+        The noise is taken to be stronger than its model by at least the factor `excess`.
+        """
         data, blur = self.data, self.data.blur
-        # Data with hardly any noise are treated as if they had so many times as much.
-        unit = max(contrast / _MOST_CONTRAST, 1)
-        plan = schedule(blur.power, contrast / unit)
+        unit = max(contrast / _MOST_CONTRAST, excess, 1)
+        plan = schedule(blur.power, max(contrast / unit, 1))
         x = self._first(unit)
         guess = x.copy()
         for this, doubt in zip(plan, np.geomspace(*_GLARE, len(plan)), strict=True):
@@ -90,10 +92,12 @@ class Deblurring:
             del spread, y, variance
             told = this._replace(deviation=unit * this.deviation)
             self._denoise(stepped, x, told)
+            for clipped in data.clipped:
+                clipped.hold(stepped)
             guess, x = stepped + np.float32(MOMENTUM) * (stepped - x), stepped
             if this is not plan[-1]:
                 yield data.state(x)
-        yield replace(data.state(data.with_highlights(data.with_totals(x))), change=0.0)
+        yield replace(data.state(data.with_totals(x)), change=0.0)
 
     def _first(self, unit: float) -> Array:
         data, smooth = self.data, self.data.start()

@@ -61,9 +61,10 @@ class HalfQuadratic(Solver):
         scales, block = [problem.approximation], block_of(valid.shape)
         while len(scales) <= _MAX_DEPTH and (coarser := scales[-1].coarser(block)):
             scales.append(coarser)
-        return self.replace(
-            contrast_=contrast, means_=means, structure_=structure, coarser_=scales[1:]
-        )
+        fitted = {"contrast_": contrast, "means_": means, "structure_": structure}
+        # Too little noise merely leaves some, unless a blur is undone, which amplifies it.
+        excess = problem.blurred.excess() if problem.blurred else 0.0
+        return self.replace(**fitted, coarser_=scales[1:], excess_=excess)
 
     def halo(self, prior: Any, ndim: int) -> int:
         return super().halo(prior, ndim) << len(self.coarser_)
@@ -75,7 +76,9 @@ class HalfQuadratic(Solver):
         if problem.image.valid.any() and problem.blurred:
             noise = problem.gaussian.stabiliser.exact()
             denoise = partial(self._denoised, prior, is_draft=True)
-            yield from Deblurring(problem.blurred, noise, denoise).rounds(self.contrast_)
+            yield from Deblurring(problem.blurred, noise, denoise).rounds(
+                self.contrast_, self.excess_
+            )
         elif problem.image.valid.any():
             yield from self._rounds(prior, problem, self.coarser_)
 

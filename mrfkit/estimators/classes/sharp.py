@@ -116,7 +116,7 @@ def fit_sharp_classes(
         belief = relaxation.beliefs(_SHARPNESS)
         chances = State(belief[0], belief=belief).probabilities(len(levels))
         levels, expected = _refitted(data, chances, moves)
-        left = image.values - expected
+        left = image.values - expected.clip(*data.camera.limits)
         if is_mixed:
             rows = _some_rows(image, 2**13)
             weights, none = chances[:, *data.blur.frame][:, *rows], 0 * levels

@@ -11,6 +11,8 @@ from mrfkit.core.component import Array
 _SEEN, _WIDTHS = 3, (1, 2, 4)
 #: Noise alone reaches about five deviations somewhere in a large image.
 _CLEAR = 7
+#: A last axis this short holds colours.
+_CHANNELS = 4
 
 
 def psf_from_bead(image: ArrayLike) -> Array:
@@ -23,7 +25,8 @@ def psf_from_bead(image: ArrayLike) -> Array:
     ----------
     image : array-like
         One channel with up to three axes of space, at the pixel size of the images to restore. The
-        bead should be well under the resolution, and its light should end within the image.
+        bead should be well under the resolution and not saturated, and its light should end within
+        the image.
 
     Returns
     -------
@@ -46,9 +49,17 @@ def psf_from_bead(image: ArrayLike) -> Array:
     values = np.ma.filled(values.astype(float), np.nan)
     if not np.isfinite(values).all():
         raise ValueError("The bead's image contains NaN or infinity. Crop it to the bead.")
+    if values.ndim == 3 and values.shape[-1] <= _CHANNELS:
+        raise ValueError(f"A bead's image must have one channel, but has shape {values.shape}.")
+    for axis in range(values.ndim)[-2:]:  # The background may slope.
+        first, last = (np.median(values.take(end, axis)) for end in (0, -1))
+        ramp = np.linspace(0, last - first, values.shape[axis])
+        values -= ramp.reshape(-1, *[1] * (values.ndim - 1 - axis))
     # A hot pixel has no bright neighbours.
     steady = ndimage.gaussian_filter(ndimage.median_filter(values, footprint=_cross(values)), 1)
     peak = np.unravel_index(steady.argmax(), values.shape)
+    if steady.max() + steady.min() < 2 * np.median(steady):
+        raise ValueError("No bead stands out of this image: it must be bright on a dark ground.")
     steps = np.diff(values, axis=int(np.argmax(values.shape)))
     noise = float(np.median(np.abs(steps)) / 0.95 or np.abs(steps).mean())
     # Haze may fill most of a stack, so the background is that of its darkest parts.

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from mrfkit.core.blur import Blur, Psf
 from mrfkit.core.component import Array
 from mrfkit.core.filters import median_of_nine, smooth_fill
 from mrfkit.core.image import Image
 from mrfkit.core.state import State
+from mrfkit.core.statistics import robust_spread
 from mrfkit.likelihoods.approximations.kinds import Approximation, blurred
 from mrfkit.likelihoods.approximations.stabiliser import FAR, Stabiliser
+from mrfkit.likelihoods.blur.clipping import Clipped
 from mrfkit.likelihoods.sensor.level import clipping
 
 #: Noise takes the first idea of a black ground this far below zero, in deviations.
@@ -21,7 +23,9 @@ _DARK = 1.0
 _DEEPER = 16
 #: Totals are matched over windows of this side, in which few counts are still a fair sample.
 _TOTALS = 25
-_NEARLY_ALL = 0.9
+#: A blur stops what it passes less of the power of, and that shows the noise if it is this share of
+#: all frequencies.
+_STOPPED, _WIDE_ENOUGH = 1e-4, 0.1
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,10 @@ class Camera:
         typical = np.maximum(np.median(some, axis=0), some.mean(axis=0))
         flat = np.broadcast_to(typical, some.shape)
         variance = noise.linear(flat if noise.likelihood.is_additive else some, flat)[1]
-        # Whatever the noise, highlights may be clipped.
-        low, high = getattr(noise.likelihood, "limits", None) or (-np.inf, clipping(sample)[1])
-        low = -np.inf if noise.keeps_totals else low
+        # Whatever the noise, values may be clipped. But few counts are zero by their nature.
+        low, high = clipping(sample, even_black=True)
+        stated = getattr(noise.likelihood, "limits", None) or (low, high)
+        low, high = -np.inf if noise.keeps_totals else max(low, stated[0]), min(high, stated[1])
         return cls(
             psf, noise, float(typical.mean()), float(np.median(variance)) ** 0.5, (low, high)
         )
@@ -108,7 +113,9 @@ class Blurred:
         if self.camera.noise.likelihood.least == 0:
             return zero
         below = float(np.quantile(self.pilot, 1e-3)) - zero + _DARK
-        return zero + _DEEPER * min(below, 0)
+        # Where whole areas are cut off, the zero may have been moved, and the scene may go lower.
+        is_cut = any(each.side < 0 and each.beyond.any() for each in self.clipped)
+        return zero + _DEEPER * min(below, 0) - is_cut * float(np.ptp(self.pilot))
 
     def around(self, expected: Array) -> tuple[Array, Array]:
         """Restate the observations as Gaussian ones, near a blurred scene. Give their variance too.
@@ -120,37 +127,31 @@ class Blurred:
         y = self.scaled(y)
         variance = np.where(self.image.valid[..., None], variance / camera.unit**2, np.inf)
         variance = np.broadcast_to(variance, y.shape).astype(np.float32)
-        for side, limit in zip((-1, 1), camera.limits, strict=True):
-            if (at := side * given >= side * limit).any():
-                at &= self.image.valid[..., None]
-                y[at], variance[at] = _beyond(y[at], variance[at], expected[at], side)
+        for clipped in self.clipped:
+            clipped.restate(y, variance, expected)
         return y, variance
 
     @cached_property
-    def _highlights(self) -> Array | None:
-        """The pixels of the scene whose light falls nearly all on clipped ones, if any are."""
-        is_clipped = (self.image.values >= self.camera.limits[1]) & self.image.valid[..., None]
-        if not is_clipped.any():
-            return None
-        return self.blur.adjoint(is_clipped.astype(np.float32)) > _NEARLY_ALL
+    def clipped(self) -> list[Clipped]:
+        """The shadows and the highlights, if there are any."""
+        values, valid = self.image.values, self.image.valid[..., None]
+        return [
+            Clipped.of(self.blur, self.scaled(np.array(limit)), side, at)
+            for side, limit in zip((-1, 1), self.camera.limits, strict=True)
+            if (at := (side * values >= side * limit) & valid).any()
+        ]
 
     def glare(self, x: Array, doubt: float) -> Array | float:
-        """Give the variance that clipped highlights add, each in `doubt` by a share of the range.
+        """Give the variance that clipping adds, which hides up to this share of the range."""
+        return sum(each.glare(self.blur, x, np.ptp(self.pilot), doubt) for each in self.clipped)
 
-        The pixels beside one get their light from it, and would otherwise ring to explain that.
-        """
-        if self._highlights is None:
-            return 0.0
-        top = self.scaled(np.array(self.camera.limits[1]))
-        error = np.float32(doubt * (top - self.pilot.min())) * self._highlights
-        return np.square(self.blur(error + np.maximum(x - top, 0) / 2))
-
-    def with_highlights(self, x: Array) -> Array:
-        """Raise to the limit whatever is clipped, of which the data say no more."""
-        if self._highlights is None:
-            return x
-        top = self.scaled(np.array(self.camera.limits[1]))
-        return np.where(self._highlights, np.maximum(x, top), x)
+    def excess(self) -> float:
+        """Measure the noise at frequencies that the blur stops, relative to its model."""
+        y, variance = self.around(self.pilot)
+        stopped = (self.blur.power < _STOPPED).astype(np.float32)
+        left = self.blur.filtered((y - self.pilot) / np.sqrt(variance), stopped, self.blur.shape)
+        spread = robust_spread(left[self.image.valid])
+        return spread / float(stopped.mean()) ** 0.5 if stopped.mean() > _WIDE_ENOUGH else 0.0
 
     def with_totals(self, x: Array) -> Array:
         """Scale a scene of counts or powers, so that its image has the data's local means."""
@@ -171,13 +172,5 @@ class Blurred:
 
     def state(self, x: Array) -> State:
         """Give the part of a scene that is in the frame."""
-        return State(self.plain(x[self.blur.frame]), scene=lambda: x)
-
-
-def _beyond(limit: Array, variance: Array, expected: Array, side: int) -> tuple[Array, Array]:
-    """Fit a parabola to the log-probability that noise takes an expected value past a limit."""
-    deviation = np.sqrt(variance)
-    lead = np.clip(side * (expected - limit) / deviation, -30, 5).astype(float)
-    slope = np.exp(-(lead**2) / 2 - special.log_ndtr(lead)) / np.sqrt(2 * np.pi)
-    start = np.where(lead > -30, expected, limit - 30 * side * deviation)
-    return start + side * deviation / (slope + lead), variance / (slope * (slope + lead))
+        values = self.plain(x[self.blur.frame])
+        return State(np.maximum(values, self.camera.limits[0], out=values), scene=lambda: x)

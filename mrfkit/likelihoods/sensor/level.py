@@ -61,8 +61,8 @@ def block_noise(blocks: Array) -> float:
     return float(np.sqrt(np.median(energy) / stats.chi2.median(high.shape[1])))
 
 
-def clipping(image: Image) -> tuple[float, float]:
-    """Return the extremes at which values pile up, or infinities."""
+def clipping(image: Image, even_black: bool = False) -> tuple[float, float]:
+    """Return the extremes at which values pile up, or infinities. A black ground may count."""
     values, counts = np.unique(image.some_pixels(2**17), return_counts=True)
 
     def piles(counts: Array) -> bool:
@@ -73,7 +73,7 @@ def clipping(image: Image) -> tuple[float, float]:
     # correlated. If the least value mostly has company, there is simply little or no light.
     is_least = (image.values == values[0]) & image.valid[..., None]
     is_dark = (is_least[..., 1:, :] & is_least[..., :-1, :]).sum() > 0.6 * is_least.sum()
-    low = values[0] if piles(counts) and not is_dark else -np.inf
+    low = values[0] if piles(counts) and (even_black or not is_dark) else -np.inf
     return float(low), float(values[-1] if piles(counts[::-1]) else np.inf)
 
 
