@@ -111,7 +111,9 @@ def labels(data):
     for path, width, sigma in product(data.glob("shapes/*.png"), (1, 2), (0.1, 0.3, 0.6)):
         image, truth = blurred(binary(path), gaussian(width))
         y, models = noisy(image, sigma), (Segmenter(psf=width, levels=v) for v in (None, (0, 1)))
-        ratios.append([np.mean(m.fit_transform(y) != truth) / tuned_blur(y, truth) for m in models])
+        ratios.append(
+            [100 * np.mean(m.fit_transform(y) != truth) / tuned_blur(y, truth) for m in models]
+        )
     ours, told = stats.gmean(ratios)
     report("geometric mean", f"{ours:.2f}; with the levels given {told:.2f}", ours <= 0.75)
 

@@ -71,7 +71,8 @@ def restore_planes(
         target[is_varied] = x[:, *inside] * plan.unit + centres
 
     count, height, width = planes.shape
-    rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
+    # A plane that is a little larger is not worth another row of halos.
+    rows, columns = (math.ceil(n / (_TILE + 2 * _HALO)) for n in (height, width))
     # A lone tile would leave all other threads idle.
     if count * rows * columns == 1 and height > 8 * _HALO:
         rows = 2
