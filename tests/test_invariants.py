@@ -100,7 +100,10 @@ COMBINATIONS = [
         built_in(solvers, Solver),
         built_in(likelihoods, DataTerm),
     )
-    if made(solver).serves(made(prior)) and prior.models in likelihood.describes
+    if made(solver).serves(made(prior))
+    and prior.models in likelihood.describes
+    # These two are made for each other, and share the rest of their code with Potts and ICE.
+    and (prior is priors.Outlines) == (solver is solvers.DampedICE)
 ]
 each_combination = pytest.mark.parametrize("parts", COMBINATIONS, ids=repr)
 CHAOTIC = Combination(priors.Experts, solvers.HalfQuadratic, likelihoods.BernoulliLaplacian)

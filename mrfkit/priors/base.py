@@ -30,6 +30,8 @@ class Prior(Component):
     ----------
     models : {"labels", "grey levels"}
         What the prior describes, and so which estimator takes it.
+    repels : bool
+        Whether some of its couplings are negative, which `GraphCut` cannot serve.
 
     Examples
     --------
@@ -44,6 +46,7 @@ class Prior(Component):
     """
 
     models: ClassVar[str] = "labels"
+    repels: ClassVar[bool] = False
 
     def fit(self, problem: Any, clean: Sequence[Image] | None = None) -> Self:
         """Return a copy that has learned from the noisy data, or from `clean` examples.

@@ -46,7 +46,7 @@ class Outlines(Potts):
     True
     """
 
-    order, stencil = 2, None
+    order, stencil, repels = 2, None, True
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from mrfkit.core.lattice import Couplings, Padded
 from mrfkit.core.problem import Evidence
 from mrfkit.core.state import State
 from mrfkit.core.threads import in_bands
+from mrfkit.priors import Prior
 from mrfkit.priors.protocols import Coupled
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.conditionals import conditional
@@ -37,6 +38,9 @@ class GraphCut(Solver):
 
     needs = methods_of(Coupled)
     tolerance = 0.0
+
+    def _lacking(self, prior: Prior) -> list[str]:
+        return super()._lacking(prior) or ["couplings that only attract"] * prior.repels
 
     def iterate(
         self, prior: Coupled, problem: Evidence, start: State | None = None

@@ -142,6 +142,7 @@ class Study:
     @classmethod
     def of(cls, survey: Survey, n_classes: int, drifts: bool, is_free: bool) -> Study:
         """Study a survey. Unless the noise `is_free`, its images are changed only by shading."""
+        survey.images()  # It refuses one without data.
         frames = survey.from_overviews(lambda overview, _: frames_of(overview))
         raw = cls(Appearance(n_classes), survey, frames)
         if not any(image.valid.any() for image in raw.images):
