@@ -15,8 +15,8 @@ from mrfkit.solvers.deconvolution import nearest, wiener
 #: From stabilised channels, their noise, and its deviation, to a draft of the restored ones.
 Denoise = Callable[[Array, Stabiliser, float], Array]
 
-# The next four did best on simulated blurs of Kodak pictures and generated scenes. A third more or
-# less of any costs under 0.1 dB.
+# The next four did best on simulated blurs of Kodak pictures and generated scenes. Only the
+# margin matters much: too little leaves noise, which the next round amplifies.
 #: The weight of the last estimate against the data: in the first round, times the contrast
 #: squared, and in the last.
 _FIRST, _LAST = 0.05, 0.33

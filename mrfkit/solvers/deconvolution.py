@@ -7,7 +7,7 @@ from mrfkit.core.component import Array
 from mrfkit.solvers.kernels.dual import slope_and_bend
 
 #: Conjugate gradients end once a squared slope is this share of the first, or after so many steps.
-#: A photograph takes two, and a sparse volume all. More change a result by under 0.02 dB.
+#: A photograph takes one or two, and more change it by under 0.02 dB.
 _TOLERANCE, _STEPS = 0.01, 12
 #: Newton's method follows the pixels that reach or leave the floor along a step.
 _NEWTON = 3

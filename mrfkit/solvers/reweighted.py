@@ -19,8 +19,8 @@ from mrfkit.priors.protocols import PairCosted
 from mrfkit.solvers.base import Solver
 from mrfkit.solvers.deconvolution import nearest
 
-#: Under a blur, a gap between the two scenes costs so much more each time. It then closes within
-#: about 40 iterations, at 0.05 dB from the exact minimum.
+#: Under a blur, a gap between the two scenes costs so much more each time. It then closes in about
+#: 40 iterations, near the minimum.
 _TIGHTER = 1.08
 
 

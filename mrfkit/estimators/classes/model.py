@@ -17,7 +17,7 @@ from mrfkit.estimators.classes.sharp import Refocus, fit_sharp_classes
 from mrfkit.likelihoods.blur.blurred import Camera
 
 #: Flat classes explain an image if their `misfit` is less. It is mostly under 0.15 for blurred
-#: drawings, and over 0.3 for pages and nuclei, whose objects differ in brightness.
+#: drawings, and more for pages and nuclei, whose objects differ in brightness.
 _FLAT = 0.25
 #: Under a narrower blur than this, `Shapes` does as well without it.
 _SOFT = 0.5

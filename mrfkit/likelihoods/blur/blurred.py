@@ -23,8 +23,8 @@ _DARK = 1.0
 _DEEPER = 16
 #: Totals are matched over windows of this side, in which few counts are still a fair sample.
 _TOTALS = 25
-#: A blur stops what it passes less of the power of, and that shows the noise if it is this share of
-#: all frequencies.
+#: A frequency is stopped if a blur passes less than this of its power. Such frequencies show the
+#: noise if they are at least this share of all.
 _STOPPED, _WIDE_ENOUGH = 1e-4, 0.1
 
 
@@ -142,7 +142,7 @@ class Blurred:
         ]
 
     def glare(self, x: Array, doubt: float) -> Array | float:
-        """Give the variance that clipping adds, which hides up to this share of the range."""
+        """Give the variance that clipped areas add, each in `doubt` by a share of the range."""
         return sum(each.glare(self.blur, x, np.ptp(self.pilot), doubt) for each in self.clipped)
 
     def excess(self) -> float:
