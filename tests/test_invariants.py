@@ -93,6 +93,8 @@ class Combination:
         return np.mean(a != b) if self.is_labels else np.nanmean(np.abs(a - b)) / (HIGH - LOW)
 
 
+EVERY_NOISE = solvers.ICE, solvers.OverlappingWindows
+SOME_NOISES = Gaussian, likelihoods.Clusters, Poisson, BinaryChannel, Probabilities
 COMBINATIONS = [
     Combination(prior, solver, likelihood)
     for prior, solver, likelihood in product(
@@ -104,6 +106,8 @@ COMBINATIONS = [
     and prior.models in likelihood.describes
     # These two are made for each other, and share the rest of their code with Potts and ICE.
     and (prior is priors.Outlines) == (solver is solvers.DampedICE)
+    # A solver of labels sees only scores, so one of them is enough to meet every likelihood.
+    and (prior.models != "labels" or solver in EVERY_NOISE or likelihood in SOME_NOISES)
 ]
 each_combination = pytest.mark.parametrize("parts", COMBINATIONS, ids=repr)
 CHAOTIC = Combination(priors.Experts, solvers.HalfQuadratic, likelihoods.BernoulliLaplacian)
