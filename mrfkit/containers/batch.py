@@ -10,6 +10,12 @@ from mrfkit.containers.source import Source
 from mrfkit.core.component import Array
 
 
+def steps_of(estimator: Any) -> list[Any]:
+    """List the steps of a pipeline or of a search's best one, or else the estimator itself."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    return [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+
+
 class Batch:
     """The scenes in X, and the way back to X's container."""
 
@@ -32,9 +38,7 @@ class Batch:
     @classmethod
     def as_read_by(cls, estimator: Any, X: Any) -> Batch:
         """Read X as an estimator would, or the first one in a pipeline or a search."""
-        estimator = getattr(estimator, "best_estimator_", estimator)
-        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
-        first = next((step for step in steps if hasattr(step, "axes")), None)
+        first = next((step for step in steps_of(estimator) if hasattr(step, "axes")), None)
         return cls(X, None) if first is None else cls(X, first.axes, first.spacing)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from mrfkit.containers import Batch, Scene
+from mrfkit.containers.batch import steps_of
 from mrfkit.containers.scene import read_all
 from mrfkit.core.blur import Blur, Psf
 from mrfkit.core.component import Array
@@ -52,13 +53,14 @@ def psnr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     True
     """
     batch = Batch.as_read_by(estimator, X)
+    blurs = [step.psf_ for step in steps_of(estimator) if getattr(step, "psf_", None)]
 
     def restore(data: Any) -> Array:
         return _flat(batch.align(estimator.transform(data), "the result", channels=True))
 
     def restore_and_blur(data: Any) -> Array:
         scenes = batch.align(estimator.transform(data), "the result", channels=True)
-        return _joined([reduce(_blurred, _blurs_of(estimator), i) for i in read_all(scenes)])
+        return _joined([reduce(_blurred, blurs, i) for i in read_all(scenes)])
 
     values = _flat(batch.scenes)
     if y is None:
@@ -103,13 +105,6 @@ def accuracy_scorer(estimator: Any, X: Any, y: Any = None) -> float:
 
     flat_error = _blind_error(batch, lambda _: values[observed].mean(axis=0))
     return 1 - _blind_error(batch, paint) / (abs(flat_error) or 1.0)
-
-
-def _blurs_of(estimator: Any) -> list[Psf]:
-    """List the blurs that an estimator undoes, or the steps of a pipeline or a search."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
-    return [step.psf_ for step in steps if getattr(step, "psf_", None)]
 
 
 def _blurred(image: Image, psf: Psf) -> Image:

@@ -93,8 +93,9 @@ class Fitter:
         return study, model
 
     def _seems_soft(self, study: Study) -> bool:
-        image = sample_of(study.images, _PIXELS // 2)
-        return len(study.levels) > 1 and softness.seems_soft(image, study.levels, 2 * _FLAT)
+        if len(study.levels) < 2:
+            return False
+        return softness.seems_soft(sample_of(study.images, _PIXELS // 2), study.levels, 2 * _FLAT)
 
     def _small(self, images: list[Image]) -> Image:
         # Many small tiles represent an image best.
